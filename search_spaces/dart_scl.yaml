@@ -1,0 +1,4 @@
+description: DART with the supervised contrastive loss
+extends: dart
+config:
+  contrastive: scl

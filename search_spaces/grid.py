@@ -1,0 +1,79 @@
+"""The configs that a set of axes spans."""
+
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+from pydantic import ValidationError
+
+from search_spaces.axes import Axes, Range, axis_size, explain, is_integer
+from trainables.config import TrialConfig
+from trainables.errors import InputError
+
+MAX_POINTS = 100_000
+
+
+@dataclass(frozen=True)
+class Grid:
+    axes: Axes
+
+    @property
+    def swept(self) -> Axes:
+        return {key: axis for key, axis in self.axes.items() if axis_size(key, axis) > 1}
+
+    @property
+    def ranges(self) -> list[str]:
+        return [key for key, axis in self.axes.items() if isinstance(axis, Range)]
+
+    def config(self, choices: Mapping[str, Any]) -> TrialConfig:
+        """The config at one choice for each swept key."""
+        return self._literal_config(choices).canonical()
+
+    @cached_property
+    def points(self) -> list[TrialConfig]:
+        """The distinct configs. A range contributes only its two ends."""
+        return list(dict.fromkeys(config.canonical() for config in self._literal_configs()))
+
+    @property
+    def size(self) -> float:
+        """How many distinct configs a search could find."""
+        varying = [key for key in self.ranges if len({getattr(point, key) for point in self.points}) > 1]
+        if any(not is_integer(key) for key in varying):
+            return math.inf
+        return len(self.points) * math.prod(axis_size(key, self.axes[key]) / 2 for key in varying)
+
+    def refuse_inert(self, keys: Iterable[str]) -> None:
+        """A key that changes no trial would otherwise be ignored without a word."""
+        inert = dict.fromkeys(keys, "")
+        for config in self._literal_configs():
+            reasons = config.inert_keys()
+            inert = {key: reasons[key] for key in inert if key in reasons}
+            if not inert:
+                return
+        key = min(inert)
+        raise InputError(
+            f"{key} would have no effect, because {inert[key]}. Change that, or leave {key} out."
+        )
+
+    def _literal_configs(self) -> Iterator[TrialConfig]:
+        swept = {
+            key: (axis.low, axis.high) if isinstance(axis, Range) else axis
+            for key, axis in self.swept.items()
+        }
+        count = math.prod(len(values) for values in swept.values())
+        if count > MAX_POINTS:
+            raise InputError(
+                f"The grid has {count:,} points, and the limit is {MAX_POINTS:,}. Sweep fewer values."
+            )
+        for values in itertools.product(*swept.values()):
+            yield self._literal_config(dict(zip(swept, values, strict=True)))
+
+    def _literal_config(self, choices: Mapping[str, Any]) -> TrialConfig:
+        firsts = {key: axis[0] for key, axis in self.axes.items() if not isinstance(axis, Range)}
+        try:
+            return TrialConfig(**firsts | dict(choices))
+        except ValidationError as error:
+            raise InputError(f"{explain(error)}.") from error

@@ -1,0 +1,86 @@
+"""Space files: finding, reading and extending them."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import BaseModel, ValidationError
+
+from search_spaces.axes import Axes, explain, read_axis
+from trainables.errors import InputError, unknown_name
+
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+
+
+@dataclass(frozen=True)
+class Space:
+    name: str
+    description: str = ""
+    model: str | None = None
+    task: str | None = None
+    axes: Axes = field(default_factory=dict)
+    own_keys: frozenset[str] = frozenset()  # those that a user's file sets, which must each have an effect
+
+
+class _SpaceFile(BaseModel, extra="forbid"):
+    description: str = ""
+    extends: str | None = None
+    model: str | None = None
+    task: str | None = None
+    config: dict[str, Any] = {}
+
+
+class _TextLoader(yaml.BaseLoader):
+    """Leaves every value as text for the config to interpret: plain YAML makes `No` false and `1e-5` text."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        mapping = super().construct_mapping(node, deep)
+        keys = [key.value for key, _ in node.value]
+        for key in mapping:
+            if keys.count(key) > 1:
+                raise yaml.YAMLError(f"'{key}' is given twice")
+        return mapping
+
+
+def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()) -> Space:
+    """A built-in space, or the file `name` relative to `folder`."""
+    path = BUILT_IN.get(name) or (folder / name).expanduser().resolve()
+    if not path.is_file():
+        if path.suffix in (".yaml", ".yml"):
+            raise InputError(f"The space file {path} does not exist.")
+        raise unknown_name("space", name, BUILT_IN)
+    if path in children:
+        raise InputError(f"The space file {path} extends itself.")
+
+    try:
+        file = _read(path)
+        axes = {key: read_axis(key, written) for key, written in file.config.items()}
+    except InputError as error:
+        raise InputError(f"In {path}: {error}") from error
+    base = load_space(file.extends, path.parent, (*children, path)) if file.extends else Space(path.stem)
+    return Space(
+        name=path.stem,
+        description=file.description,
+        model=file.model or base.model,
+        task=file.task or base.task,
+        axes=base.axes | axes,
+        own_keys=frozenset(() if name in BUILT_IN else axes),
+    )
+
+
+def _read(path: Path) -> _SpaceFile:
+    try:
+        with path.open("rb") as stream:
+            content = yaml.load(stream, _TextLoader)
+    except (yaml.YAMLError, OSError) as error:
+        raise InputError(f"It is not readable as YAML: {' '.join(str(error).split())}") from error
+    if not isinstance(content, dict):
+        raise InputError("A space file holds sections such as 'extends' and 'config'.")
+    for section in content:
+        if section not in _SpaceFile.model_fields:
+            raise unknown_name("section", section, _SpaceFile.model_fields)
+    try:
+        return _SpaceFile.model_validate(content)
+    except ValidationError as error:
+        raise InputError(f"{explain(error)}.") from error

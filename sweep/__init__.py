@@ -1,0 +1,1 @@
+"""Everything around the trials: commands, data, search, selection, tracking and results."""

@@ -1,0 +1,114 @@
+"""What the commands share: options, streams and exit statuses. Light, so that `--help` is quick."""
+
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, TypeVar
+
+import typer
+from rich.console import Console
+from rich.live import Live
+from rich.spinner import Spinner
+
+from sweep.chatter import diverted_chatter
+from trainables.errors import InputError, SweepFailed
+
+if TYPE_CHECKING:
+    from sweep.hardware import Share
+    from sweep.summary import Outline, Summary
+
+N = TypeVar("N", int, float)
+
+Cpus = Annotated[str, typer.Option(metavar="auto|N", help="CPU cores for each trial.")]
+Gpus = Annotated[
+    str, typer.Option(metavar="auto|0.25", help="Share of a GPU for each trial; 0 uses the CPU.")
+]
+Json = Annotated[
+    bool, typer.Option("--json", help="Print the summary as JSON, and all else to standard error.")
+]
+
+
+def app_of(*commands: Callable[..., None]) -> typer.Typer:
+    app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+    for function in commands:
+        app.command()(function)
+    return app
+
+
+@dataclass(frozen=True)
+class Terminal:
+    results: Console
+    messages: Console
+    log_to: Callable[[Path], None]
+    as_json: bool
+
+    @property
+    def plan(self) -> Console:
+        return self.messages if self.as_json else self.results
+
+    def waiting(self, message: str) -> AbstractContextManager:
+        """A spinner. Rich's own `status` would take the diverted streams back."""
+        spinner = Spinner("dots", message)
+        if not self.messages.is_terminal:
+            return nullcontext()
+        return Live(
+            spinner, console=self.messages, transient=True, redirect_stdout=False, redirect_stderr=False
+        )
+
+    def print_json(self, outline: "Outline") -> None:
+        print(outline.model_dump_json(indent=2), file=self.results.file)
+
+    def print_summary(self, summary: "Summary") -> None:
+        from sweep.display import show_summary
+
+        if self.as_json:
+            self.print_json(summary)
+        else:
+            show_summary(summary, self.results)
+
+
+@contextmanager
+def terminal(as_json: bool) -> Iterator[Terminal]:
+    """Turns expected failures into one message and an exit status."""
+    # Users' text is never read as markup, and paths and links are never broken across lines.
+    results, messages = (
+        Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+        for stream in (sys.stdout, sys.stderr)
+    )
+    try:
+        with diverted_chatter() as log_to:
+            yield Terminal(results, messages, log_to, as_json)
+    except (InputError, SweepFailed) as error:
+        messages.print(f"Error: {error}", style="red")
+        raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
+    except KeyboardInterrupt:
+        messages.print("Stopped. Finished trials are kept: repeat the command to go on.")
+        raise typer.Exit(130) from None
+
+
+def integers(option: str, text: str) -> list[int]:
+    try:
+        return [int(piece) for piece in text.split(",")]
+    except ValueError:
+        raise InputError(f"{option} takes whole numbers separated by commas, not '{text}'.") from None
+
+
+def share(cpus: str, gpus: str, precision: str = "auto") -> "Share":
+    from sweep.hardware import Share
+
+    return Share(
+        cpus=_number_or_auto("--cpus-per-trial", cpus, int),
+        gpus=_number_or_auto("--gpus-per-trial", gpus, float),
+        precision=None if precision == "auto" else precision,
+    )
+
+
+def _number_or_auto(option: str, text: str, kind: type[N]) -> N | None:
+    try:
+        return None if text == "auto" else kind(text)
+    except ValueError:
+        raise InputError(
+            f"{option} takes auto or a {'whole ' * (kind is int)}number, not '{text}'."
+        ) from None

@@ -1,0 +1,1 @@
+"""The built-in tasks, and the rows that each seed trains, selects and tests on."""

@@ -1,0 +1,111 @@
+"""The plan and the closing table, as the terminal shows them."""
+
+from collections.abc import Iterator
+
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from search_spaces.axes import Axis, Range
+from sweep.plan import Plan
+from sweep.summary import Summary
+from trainables.prompts import PROMPTS
+
+_LONG_ON_A_CPU = 5_000  # updates
+
+
+def show_plan(plan: Plan, console: Console) -> None:
+    for heading, text in _plan_lines(plan):
+        console.print(f"{heading:<9}{text}")
+    console.print()
+
+
+def show_summary(summary: Summary, console: Console) -> None:
+    metric = summary.metric
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for heading in ("seed", *summary.swept, "update", f"dev {metric}", f"test {metric}"):
+        table.add_column(heading, justify="right", overflow="fold")
+    for seed in summary.seeds:
+        chosen = (_value(seed.config[key]) for key in summary.swept)
+        test = f"{seed.test[metric]:.1%}" if seed.test else "-"
+        table.add_row(str(seed.seed), *chosen, str(seed.step), f"{seed.dev[metric]:.1%}", test)
+    console.print(table)
+    console.print()
+
+    if summary.test:
+        spread = summary.test[metric]
+        over = "on one seed" if spread.std is None else f"± {spread.std:.1%} over {len(summary.seeds)} seeds"
+        console.print(f"Test {metric}: {spread.mean:.1%} {over}", style="bold")
+    else:
+        console.print(f"To test the winners: python -m sweep.final --from {summary.mlflow['run_id']}")
+    trials, finals = summary.trials, summary.finals
+    console.print(
+        f"Trials: {trials.trained} trained, {trials.reused} reused, {trials.failed} failed. "
+        f"Final runs: {finals.trained} trained, {finals.reused} reused. {summary.seconds:.0f} s."
+    )
+    console.print(f"Results: {summary.out}")
+    console.print(f"MLflow:  run {summary.mlflow['run_id']} in {summary.mlflow['uri']}")
+    needs_server = not summary.mlflow["uri"].startswith("http")
+    console.print(
+        f"         {'start `mlflow ui`, then ' if needs_server else ''}open {summary.mlflow['link']}"
+    )
+
+
+def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
+    identity, grid, allocation, strategy = plan.identity, plan.grid, plan.allocation, plan.strategy
+    yield "Sweep", f"{identity.space} on {identity.task} with {identity.model}"
+    source = plan.data_dir if identity.source == "files" else identity.source
+    if plan.splits:
+        split = next(iter(plan.splits.values()))
+        sizes = f"{len(split.train)} train, {len(split.dev)} dev and {len(split.test)} test rows per seed"
+        yield "Data", f"{sizes}, from {source}"
+        if repeats := set().union(*(split.repeated_texts for split in plan.splits.values())):
+            yield "", f"{len(repeats)} of the test texts also occur in some seed's train or dev rows"
+    else:
+        yield "Data", f"from {source}, which a dry run does not fetch"
+
+    per_seed = strategy.trials_per_seed(grid)
+    how = (
+        ""
+        if per_seed == 1
+        else f" by {strategy.search}" + (" with ASHA" if strategy.scheduler == "asha" else "")
+    )
+    seeds = ", ".join(map(str, plan.grids))
+    then = (
+        "" if plan.search_only else ", each tested" if grid.size == 1 else ", then a test run for each seed"
+    )
+    yield "Trials", f"{plan.trials} = {per_seed}{how} x seeds {seeds}{then}"
+    for key, axis in grid.swept.items():
+        if len({getattr(point, key) for point in grid.points}) > 1:
+            yield "", f"{key}: {_axis(axis)}"
+    config = grid.points[0]
+    if config.backbone_lr is not None:
+        reach = (
+            "the prompt and the word embeddings" if PROMPTS[config.prompt].trains_embeddings else "the prompt"
+        )
+        yield (
+            "",
+            f"lr reaches only {reach}; the layers train at backbone_lr {_axis(grid.axes['backbone_lr'])}",
+        )
+    if reusable := plan.reusable_trials():
+        yield "", f"{reusable} are in the ledger already"
+
+    share = f"{allocation.cpus} CPU" + (f" and {allocation.gpus:g} GPU" if allocation.gpus else "")
+    yield (
+        "Compute",
+        f"{allocation.device}, {allocation.precision}, {share} per trial, {allocation.concurrent} at a time",
+    )
+    updates = (plan.trials - (reusable or 0)) * config.total_steps(sum(identity.shots))
+    if allocation.device == "cpu" and updates > _LONG_ON_A_CPU:
+        yield "", f"up to {updates:,} updates is a long run on a CPU; --quick gives a first answer in minutes"
+    yield "Output", str(plan.folder.path)
+
+
+def _axis(axis: Axis) -> str:
+    return f"{axis.low:g} to {axis.high:g}" if isinstance(axis, Range) else ", ".join(map(_value, axis))
+
+
+def _value(value: object) -> str:
+    if isinstance(value, list | tuple):
+        return "/".join(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)

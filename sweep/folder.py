@@ -1,0 +1,91 @@
+"""A sweep's output folder: who owns it, and what it keeps."""
+
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import count
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+from pydantic import BaseModel, Field
+
+from sweep import storage
+from sweep.ledger import Ledger
+from trainables.errors import InputError
+from trainables.rows import digest
+
+RESULT_FILES = ("summary.json", "trials.parquet", "predictions.parquet")
+
+
+class Identity(BaseModel, frozen=True):
+    """What makes two commands the same sweep. The grid and the seeds may differ."""
+
+    space: str
+    task: str
+    source: str
+    model: str
+    shots: tuple[int, ...]
+
+    @property
+    def name(self) -> str:
+        readable = re.sub(r"[^\w.-]+", "_", f"{self.space}-{self.task}-{Path(self.model).name}")
+        return f"{readable}-{digest(self.model_dump())[:6]}"
+
+
+class Manifest(storage.Stored, frozen=True):
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex)
+    identity: Identity
+
+
+class Folder:
+    def __init__(self, path: Path) -> None:
+        self.path = path.expanduser().resolve()
+        self.ledger = Ledger(self.path / "ledger")
+        self.log = self.path / "sweep.log"
+        self.search = self.path / "search.json"
+        self._manifest = self.path / "sweep.json"
+
+    def owner(self, identity: Identity) -> Manifest | None:
+        """The manifest, or None for an unused folder. Refuses a folder that holds anything else."""
+        if not self._manifest.is_file():
+            if self.path.is_file() or any(not path.name.startswith(".") for path in self.path.glob("*")):
+                raise InputError(f"{self.path} holds files that are not a sweep's. Choose another --out.")
+            return None
+        manifest = storage.load(Manifest, self._manifest)
+        for field, theirs in manifest.identity:
+            if theirs != getattr(identity, field):
+                raise InputError(
+                    f"{self.path} holds another sweep: its {field} is {theirs}, "
+                    f"not {getattr(identity, field)}. Choose another --out."
+                )
+        return manifest
+
+    @contextmanager
+    def claim(self, fresh: Manifest) -> Iterator[Manifest]:
+        """Hold the folder against other commands. An unused one gets the manifest `fresh`."""
+        lock = FileLock(self.path / ".lock", blocking=False)
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            lock.acquire()
+        except Timeout as error:
+            raise InputError(f"Another command is using {self.path}. Wait for it, or pass --out.") from error
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
+            ) from error
+        try:
+            manifest = self.owner(fresh.identity)
+            if manifest is None:
+                storage.save(fresh, self._manifest)
+            yield manifest or fresh
+        finally:
+            lock.release()
+
+    def archive_results(self) -> None:
+        """Move the present results to the next free `earlier/N`."""
+        target = next(path for n in count(1) if not (path := self.path / "earlier" / str(n)).exists())
+        target.mkdir(parents=True)
+        for name in RESULT_FILES:
+            if (self.path / name).exists():
+                (self.path / name).rename(target / name)

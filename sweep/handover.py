@@ -1,0 +1,79 @@
+"""What a finished search leaves for `sweep.final`, in its folder and in MLflow alike."""
+
+from pathlib import Path
+
+from pydantic import BaseModel
+
+from search_spaces.grid import Grid
+from sweep import storage
+from sweep.checkpoint import fetch_checkpoint
+from sweep.data.splits import load_splits
+from sweep.data.tasks import get_task
+from sweep.folder import Folder, Manifest
+from sweep.hardware import Machine, Share, allocate
+from sweep.plan import Plan
+from sweep.search import Strategy
+from sweep.summary import Counts
+from trainables.config import TrialConfig
+from trainables.errors import InputError
+
+
+class Origin(storage.Stored, frozen=True):
+    manifest: Manifest
+    out: Path
+    data_dir: Path | None
+    model_revision: str
+    precision: str
+    seeds: list[int]
+    trials: Counts
+    swept: list[str]
+
+
+class Winner(BaseModel, frozen=True):
+    seed: int
+    config: TrialConfig
+    train_rows: str
+    dev_rows: str
+
+
+class FinishedSearch(storage.Stored, frozen=True):
+    origin: Origin
+    winners: list[Winner]
+    trial_keys: tuple[str, ...] = ()
+
+
+def read_search(folder: Path) -> FinishedSearch:
+    path = Folder(folder).search
+    if not path.is_file():
+        raise InputError(f"{folder} holds no finished search. Run or repeat its sweep.run command first.")
+    search = storage.load(FinishedSearch, path)
+    # The folder may have been moved since.
+    return search.model_copy(update={"origin": search.origin.model_copy(update={"out": path.parent})})
+
+
+def plan_finals(search: FinishedSearch, share: Share, data_dir: Path | None, out: Path | None) -> Plan:
+    """A plan in which each seed's grid is its winner alone."""
+    origin, identity = search.origin, search.origin.manifest.identity
+    folder = Folder(out or origin.out)
+    folder.owner(identity)
+    machine = Machine.detect()
+    share.check(machine)
+    if identity.source != "files" and data_dir:
+        raise InputError(f"--data-dir does not apply: this search took its rows from {identity.source}.")
+
+    data_dir = data_dir or origin.data_dir
+    splits = load_splits(get_task(identity.task), data_dir, identity.shots, origin.seeds)
+    checkpoint = fetch_checkpoint(identity.model, origin.model_revision)
+    if checkpoint.revision != origin.model_revision:
+        raise InputError(f"The model {identity.model} has changed since the search. Run the search again.")
+    grids = {}
+    for winner in search.winners:
+        split = splits[winner.seed]
+        if (split.train.fingerprint, split.dev.fingerprint) != (winner.train_rows, winner.dev_rows):
+            raise InputError(
+                f"Seed {winner.seed}'s rows have changed since the search. Run the search again."
+            )
+        grids[winner.seed] = Grid({key: (value,) for key, value in winner.config})
+    share = share.model_copy(update={"precision": origin.precision})
+    allocation = allocate(machine, share, len(grids), checkpoint.weight_bytes)
+    return Plan(identity, data_dir, folder, grids, Strategy(), False, allocation, splits, checkpoint)

@@ -1,0 +1,63 @@
+"""The record of every finished run: one file each, named by a hash of all that decides its result."""
+
+from pathlib import Path
+from typing import Literal
+
+from sweep import storage
+from trainables.config import TrialConfig
+from trainables.ranking import Evaluation, best_evaluation, merit
+
+
+class Record(storage.Stored, frozen=True):
+    key: str
+    stage: Literal["search", "final"]
+    # Pruned: ended by a scheduler. Diverged: the loss was not finite. Crashed: the worker raised or died.
+    status: Literal["complete", "pruned", "diverged", "crashed"]
+    reason: str | None = None
+    seed: int
+    config: TrialConfig
+    curve: tuple[Evaluation, ...] = ()
+    test: dict[str, float] | None = None
+    test_probabilities: list[list[float]] | None = None
+    seconds: float = 0.0
+    finished_at: float
+    provenance: dict[str, str]  # fingerprints, model revision, precision, device and versions
+
+    @property
+    def failed(self) -> bool:
+        return self.status in ("diverged", "crashed")
+
+    @property
+    def best(self) -> Evaluation:
+        return best_evaluation(self.curve, self.config.metric)
+
+    @property
+    def merit(self) -> float:
+        return merit(self.best.dev, self.config.metric)
+
+
+def winner_of(records: list[Record]) -> Record | None:
+    """Only a complete trial can win. The key breaks a full tie, whatever order the trials finished in."""
+    complete = [record for record in records if record.status == "complete"]
+    return max(complete, key=lambda record: (record.merit, record.key), default=None)
+
+
+class Ledger:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+
+    def __contains__(self, key: str) -> bool:
+        return self._path(key).exists()
+
+    def get(self, key: str) -> Record | None:
+        return storage.load(Record, self._path(key)) if key in self else None
+
+    def keys(self) -> set[str]:
+        return {path.stem for path in self._folder.glob("*.json")}
+
+    def add(self, record: Record) -> None:
+        self._folder.mkdir(exist_ok=True)
+        storage.save(record, self._path(record.key), indent=None)
+
+    def _path(self, key: str) -> Path:
+        return self._folder / f"{key}.json"

@@ -1,0 +1,144 @@
+"""Carries out a plan: search, select, test, and write the results."""
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from rich.console import Console
+
+from sweep import storage
+from sweep.backlog import Backlog
+from sweep.folder import Manifest
+from sweep.handover import FinishedSearch, Origin, Winner, read_search
+from sweep.ledger import Record
+from sweep.plan import Plan
+from sweep.progress import Progress
+from sweep.protocol import SeedRun
+from sweep.recorder import Recorder
+from sweep.summary import Counts, Outline, SeedResult, Summary, records_hash, save_results, spreads
+from sweep.tracking import Tracker
+from trainables.errors import SweepFailed
+
+
+@dataclass
+class Sweep:
+    plan: Plan
+    console: Console
+    log_to: Callable[[Path], None] = lambda path: None
+    # Set to test the winners of an earlier search, whose parent run may be known.
+    earlier: FinishedSearch | None = None
+    parent_run_id: str | None = None
+    _model_checked: bool = field(default=False, init=False)
+
+    def run(self) -> Summary:
+        plan, started = self.plan, time.monotonic()
+        if not plan.folder.ledger.keys():  # so that a model that cannot be used leaves nothing behind
+            self._check_model()
+        tracker = Tracker()
+        with self._claimed(tracker) as manifest:
+            runs, trained = self._run_seeds(tracker)
+            trials = [record for run in runs for record in run.trials]
+            winners = [self._usable(run.seed, run.winner, run.trials) for run in runs]
+            search = self.earlier or self._hand_over(tracker, manifest, trials, winners, trained)
+            finals = [self._usable(run.seed, run.final, [run.final]) for run in runs if run.final]
+            counts = search.origin.trials
+            if self.earlier:
+                counts = counts.model_copy(update={"trained": 0, "reused": counts.planned})
+                keys = read_search(plan.folder.path).trial_keys if plan.folder.search.exists() else ()
+                stored = (plan.folder.ledger.get(key) for key in keys)
+                trials = list({record.key: record for record in [*stored, *trials] if record}.values())
+
+            summary = Summary(
+                **Outline.of(plan, counts).model_dump(),
+                finals=Counts.of(finals, trained),
+                swept=search.origin.swept,
+                seeds=[SeedResult.of(record) for record in finals or winners],
+                test=spreads([final.test or {} for final in finals]) if finals else None,
+                model_revision=plan.inputs.checkpoint.revision,
+                precision=plan.allocation.precision,
+                records=records_hash([*trials, *finals]),
+                seconds=round(time.monotonic() - started, 1),
+                out=str(plan.folder.path),
+                mlflow={"uri": tracker.uri, "run_id": tracker.run_id, "link": tracker.link},
+            )
+            save_results(plan, summary, trials, winners, finals)
+            tracker.log_summary(summary)
+        return summary
+
+    def _check_model(self) -> None:
+        if not self._model_checked:
+            self.plan.inputs.checkpoint.check({p for grid in self.plan.grids.values() for p in grid.points})
+        self._model_checked = True
+
+    @contextmanager
+    def _claimed(self, tracker: Tracker) -> Iterator[Manifest]:
+        """Hold the output folder, with the parent run open."""
+        fresh = self.earlier.origin.manifest if self.earlier else Manifest(identity=self.plan.identity)
+        with self.plan.folder.claim(fresh) as manifest:
+            self.log_to(self.plan.folder.log)
+            tracker.open_sweep(manifest, self.parent_run_id)
+            try:
+                yield manifest
+            except BaseException as error:
+                tracker.close_sweep("FAILED" if isinstance(error, Exception) else "KILLED")
+                raise
+            tracker.close_sweep("FINISHED")
+
+    def _run_seeds(self, tracker: Tracker) -> tuple[list[SeedRun], set[str]]:
+        progress = Progress(self.plan, self.console)
+
+        def on_record(record: Record) -> None:
+            tracker.mirror(record)
+            progress.on_record(record)
+
+        recorder = Recorder(self.plan, on_record)
+        runs = [SeedRun(self.plan, seed) for seed in self.plan.grids]
+        backlog = Backlog((run.flow() for run in runs), recorder.look_up)
+        if not backlog.finished:
+            self._check_model()
+            from sweep.executor import execute  # a sweep that has nothing to train never loads Tune
+
+            with progress.shown():
+                execute(self.plan, backlog, recorder, progress.on_report)
+        return runs, recorder.trained
+
+    def _usable(self, seed: int, record: Record | None, attempts: list[Record]) -> Record:
+        if record and not record.failed:
+            return record
+        reason = next((attempt.reason for attempt in attempts if attempt.failed), "every trial was pruned")
+        raise SweepFailed(
+            f"Seed {seed} has no usable {attempts[0].stage} run: {reason}. Finished runs are kept, "
+            f"and the log is {self.plan.folder.log}."
+        )
+
+    def _hand_over(
+        self,
+        tracker: Tracker,
+        manifest: Manifest,
+        trials: list[Record],
+        winners: list[Record],
+        trained: set[str],
+    ) -> FinishedSearch:
+        plan = self.plan
+        origin = Origin(
+            manifest=manifest,
+            out=plan.folder.path,
+            data_dir=plan.data_dir,
+            model_revision=plan.inputs.checkpoint.revision,
+            precision=plan.allocation.precision,
+            seeds=list(plan.grids),
+            trials=Counts.of(trials, trained),
+            swept=[key for key in plan.grid.swept if len({getattr(t.config, key) for t in trials}) > 1],
+        )
+        search = FinishedSearch(
+            origin=origin,
+            winners=[
+                Winner(seed=record.seed, config=record.config, **record.provenance) for record in winners
+            ],
+            trial_keys=tuple(record.key for record in trials),
+        )
+        storage.save(search, plan.folder.search)
+        tracker.mark_winners(origin, winners)
+        return search

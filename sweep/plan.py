@@ -1,0 +1,184 @@
+"""From what the user asked for to what will run. Every mistake that can be seen beforehand is raised here."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from search_spaces.axes import Axes, Range, read_settings
+from search_spaces.grid import Grid
+from search_spaces.space import Space, load_space
+from sweep.checkpoint import Checkpoint, fetch_checkpoint, model_name
+from sweep.data.splits import SEEDS, Split, load_splits, source_of
+from sweep.data.tasks import Task, get_task
+from sweep.folder import Folder, Identity
+from sweep.hardware import Allocation, Machine, Share, allocate
+from sweep.search import Strategy
+from trainables.config import TrialConfig
+from trainables.errors import InputError
+from trainables.trial import Trial
+
+SHOTS = 16
+QUICK_MODEL = "distilbert/distilroberta-base"
+_QUICK_AXES: Axes = {"lr": (1e-5, 1e-4), "batch_size": (8,), "max_steps": (30,), "eval_every": (10,)}
+
+
+@dataclass(frozen=True)
+class Request:
+    space: str
+    task: str | None = None
+    data_dir: Path | None = None
+    shots: Sequence[int] = (SHOTS,)
+    model: str | None = None
+    seeds: Sequence[int] = SEEDS
+    settings: Sequence[str] = ()
+    strategy: Strategy = field(default_factory=Strategy)
+    share: Share = field(default_factory=Share)
+    quick: bool = False
+    search_only: bool = False
+    out: Path | None = None
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """The rows and the model, once they are at hand."""
+
+    splits: dict[int, Split]
+    checkpoint: Checkpoint
+    precision: str
+
+    def trial(self, seed: int, config: TrialConfig) -> Trial:
+        split = self.splits[seed]
+        return Trial(config, split.train, split.dev, seed, self.checkpoint.revision, self.precision)
+
+
+@dataclass(frozen=True)
+class Plan:
+    identity: Identity
+    data_dir: Path | None
+    folder: Folder
+    grids: dict[int, Grid]  # by seed
+    strategy: Strategy
+    search_only: bool
+    allocation: Allocation
+    # A dry run has these only if they are on this machine already.
+    splits: dict[int, Split] | None
+    checkpoint: Checkpoint | None
+
+    @property
+    def grid(self) -> Grid:
+        return next(iter(self.grids.values()))
+
+    @property
+    def metric(self) -> str:
+        return self.grid.points[0].metric
+
+    @property
+    def trials(self) -> int:
+        return sum(self.strategy.trials_per_seed(grid) for grid in self.grids.values())
+
+    @property
+    def inputs(self) -> Inputs:
+        assert self.splits and self.checkpoint, "a dry run's plan cannot be run"
+        return Inputs(self.splits, self.checkpoint, self.allocation.precision)
+
+    def reusable_trials(self) -> int | None:
+        """How many search trials the ledger holds already, or None if only running would tell."""
+        stored = self.folder.ledger.keys()
+        if not stored:
+            return 0
+        if not (self.splits and self.checkpoint) or self.strategy != Strategy():
+            return None
+        inputs = self.inputs
+        return sum(
+            inputs.trial(seed, point).key in stored
+            for seed in self.grids
+            for point in self.grids[seed].points
+        )
+
+
+def make_plan(request: Request, *, dry_run: bool = False, machine: Machine | None = None) -> Plan:
+    space = load_space(request.space)
+    task_name = request.task or space.task
+    model = request.model or (QUICK_MODEL if request.quick else space.model)
+    if not (task_name and model):
+        missing = "model" if task_name else "task"
+        raise InputError(f"The space {space.name} names no {missing}. Pass --{missing}.")
+    task = get_task(task_name)
+    grid = _make_grid(space, task, request)
+    seeds = _checked_seeds(request.seeds)
+    data_dir = request.data_dir and request.data_dir.expanduser().resolve()
+    identity = Identity(
+        space=space.name,
+        task=task.name,
+        source=source_of(task, data_dir),
+        model=model_name(model),
+        shots=_shots_per_class(request.shots, task),
+    )
+    folder = Folder(request.out or Path("runs") / identity.name)
+    folder.owner(identity)
+    machine = machine or Machine.detect()
+    request.share.check(machine)
+
+    splits = checkpoint = None
+    if not (dry_run and identity.source.startswith("hub:")):
+        splits = load_splits(task, data_dir, identity.shots, seeds)
+    is_download = not Path(identity.model).is_absolute()
+    with suppress(*[InputError] if dry_run and is_download else []):
+        checkpoint = fetch_checkpoint(identity.model, offline=dry_run)
+
+    trials = request.strategy.trials_per_seed(grid) * len(seeds)
+    allocation = allocate(machine, request.share, trials, checkpoint.weight_bytes if checkpoint else 0)
+    grids = dict.fromkeys(seeds, grid)
+    return Plan(
+        identity,
+        data_dir,
+        folder,
+        grids,
+        request.strategy,
+        request.search_only,
+        allocation,
+        splits,
+        checkpoint,
+    )
+
+
+def _make_grid(space: Space, task: Task, request: Request) -> Grid:
+    settings = read_settings(request.settings)
+    axes: Axes = {key: (value,) for key, value in task.defaults.items()} | space.axes
+    if request.quick:
+        axes = {key: (axis.low if isinstance(axis, Range) else axis[0],) for key, axis in axes.items()}
+        axes |= _QUICK_AXES
+    grid = Grid(axes | settings)
+    grid.refuse_inert(settings.keys() | (space.own_keys & grid.swept.keys()))
+    request.strategy.check(grid)
+
+    if "metric" in grid.swept:
+        raise InputError("metric takes one value: trials scored by different metrics cannot be ranked.")
+    if grid.points[0].metric == "f1" and len(task.labels) != 2:
+        raise InputError(
+            f"The metric f1 needs two classes, and {task.name} has {len(task.labels)}. Use macro_f1."
+        )
+    for words in {point.label_words for point in grid.points}:
+        if len(words) != len(task.labels):
+            raise InputError(
+                f"label_words has {len(words)} words, but {task.name} needs one for each of "
+                f"{', '.join(task.labels)}."
+            )
+    return grid
+
+
+def _checked_seeds(seeds: Sequence[int]) -> Sequence[int]:
+    if len(set(seeds)) < len(seeds):
+        raise InputError("--seeds names a seed twice, which would count one run as two.")
+    if not all(0 <= seed < 2**31 for seed in seeds):
+        raise InputError(f"--seeds takes whole numbers from 0 to {2**31 - 1}.")
+    return seeds
+
+
+def _shots_per_class(shots: Sequence[int], task: Task) -> tuple[int, ...]:
+    if len(shots) not in (1, len(task.labels)) or min(shots) < 1:
+        raise InputError(
+            f"--shots takes one count of at least 1, or one for each of {', '.join(task.labels)}."
+        )
+    return tuple(shots) * (len(task.labels) // len(shots))

@@ -1,0 +1,77 @@
+"""The progress bar, or a line for each finished run where there is no terminal."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from rich import progress as bars
+from rich.console import Console
+
+from sweep.ledger import Record
+from sweep.plan import Plan
+from trainables.trial import Job, Report
+
+
+class Progress:
+    def __init__(self, plan: Plan, console: Console) -> None:
+        self._console = console
+        self._metric = plan.metric
+        self._total = plan.trials + (0 if plan.search_only else len(plan.grids))
+        self._finished: set[str] = set()
+        self._under_way: dict[tuple[int, object], float] = {}
+        self._best: float | None = None
+        self._bar = bars.Progress(
+            bars.SpinnerColumn(),
+            bars.BarColumn(),
+            bars.TextColumn("{task.description}"),
+            bars.TimeElapsedColumn(),
+            bars.TextColumn("left"),
+            bars.TimeRemainingColumn(),
+            console=console,
+            transient=True,
+            refresh_per_second=2,
+            speed_estimate_period=3600,
+            redirect_stdout=False,
+            redirect_stderr=False,
+            disable=not console.is_terminal,
+        )
+        self._task: bars.TaskID | None = None
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        """Runs reused before this do not count towards the speed."""
+        self._task = self._bar.add_task(self._status(), total=self._total, completed=len(self._finished))
+        self._bar.start()
+        try:
+            yield
+        finally:
+            self._bar.live.stop()
+            self._task = None
+
+    def on_report(self, job: Job, report: Report) -> None:
+        trial = job.trial
+        steps = job.stop_at or trial.config.total_steps(len(trial.train))
+        if report.curve and steps:
+            runs = 2 if job.is_final and job.stop_at is None else 1  # a full final is its search trial too
+            self._under_way[trial.seed, trial.config] = runs * report.curve[-1].step / steps
+            self._redraw()
+
+    def on_record(self, record: Record) -> None:
+        if record.key in self._finished:
+            return
+        self._finished.add(record.key)
+        self._under_way.pop((record.seed, record.config), None)
+        if record.status == "complete":
+            self._best = max(self._best or 0, record.best.dev[self._metric])
+        self._redraw()
+        if self._task is not None and (record.failed or not self._console.is_terminal):
+            outcome = f"{record.status}: {record.reason}" if record.failed else record.status
+            self._console.print(f"{self._status()}; seed {record.seed}, {record.stage} run {outcome}")
+
+    def _status(self) -> str:
+        best = "" if self._best is None else f", best dev {self._metric} {self._best:.1%}"
+        return f"{len(self._finished)}/{self._total} runs{best}"
+
+    def _redraw(self) -> None:
+        if self._task is not None:
+            completed = len(self._finished) + sum(self._under_way.values())
+            self._bar.update(self._task, completed=completed, description=self._status())

@@ -1,0 +1,90 @@
+"""Turns workers' reports into ledger records, and answers jobs that the ledger has seen before."""
+
+import platform
+import time
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any
+
+import torch
+
+from sweep.ledger import Record
+from sweep.plan import Plan
+from trainables.rows import digest
+from trainables.trial import ENGINE, Job, Report
+
+
+class Recorder:
+    def __init__(self, plan: Plan, on_record: Callable[[Record], None]) -> None:
+        self.trained: set[str] = set()  # the keys that this command has run
+        self._plan = plan
+        self._ledger = plan.folder.ledger
+        self._on_record = on_record
+        self._versions = {name: version(name) for name in ("promptsweep", "torch", "transformers", "ray")}
+        self._versions |= {"python": platform.python_version(), "engine": str(ENGINE)}
+
+    def key(self, job: Job) -> str:
+        if not job.is_final:
+            return job.trial.key
+        return digest([job.trial.key, self._plan.inputs.splits[job.trial.seed].test.fingerprint])
+
+    def look_up(self, job: Job) -> Record | None:
+        record = self._ledger.get(self._pruned_key(job)) or self._ledger.get(self.key(job))
+        if record:
+            self._on_record(record)
+        return record
+
+    def add(self, job: Job, report: Report) -> Record:
+        status = "diverged" if report.failure else "complete" if report.done else "pruned"
+        facts: dict[str, Any] = {
+            "status": status,
+            "reason": report.failure,
+            "curve": report.curve,
+            "seconds": report.seconds,
+        }
+        if job.is_final and job.stop_at is None:  # it ran in full, so it is its own search trial too
+            self._store(self._record(Job(job.trial, job.threads), report.worker, **facts))
+        if report.test_logits is not None:
+            from trainables.metrics import score  # slow to import, and a repeated command does without it
+
+            test = self._plan.inputs.splits[job.trial.seed].test
+            facts["test"] = score(test.labels, report.test_logits)
+            facts["test_probabilities"] = torch.tensor(report.test_logits).double().softmax(1).tolist()
+        return self._store(self._record(job, report.worker, **facts))
+
+    def add_crash(self, job: Job, reason: str) -> Record:
+        """A crash says nothing about the trial, so it stays out of the ledger and runs again next time."""
+        record = self._record(job, {}, status="crashed", reason=reason)
+        self.trained.add(record.key)
+        self._on_record(record)
+        return record
+
+    def _pruned_key(self, job: Job) -> str:
+        """Being pruned depends on the rival trials, so only the very same search may reuse that verdict."""
+        return digest([self.key(job), repr(self._plan.strategy), repr(sorted(self._plan.grid.axes.items()))])
+
+    def _record(self, job: Job, worker: dict[str, str], **facts: Any) -> Record:
+        trial = job.trial
+        provenance = {
+            "train_rows": trial.train.fingerprint,
+            "dev_rows": trial.dev.fingerprint,
+            "model_revision": trial.model_revision,
+            "precision": trial.precision,
+        }
+        if job.is_final:
+            provenance["test_rows"] = self._plan.inputs.splits[trial.seed].test.fingerprint
+        return Record(
+            key=self._pruned_key(job) if facts["status"] == "pruned" else self.key(job),
+            stage="final" if job.is_final else "search",
+            seed=trial.seed,
+            config=trial.config,
+            finished_at=time.time(),
+            provenance=provenance | worker | self._versions,
+            **facts,
+        )
+
+    def _store(self, record: Record) -> Record:
+        self._ledger.add(record)
+        self.trained.add(record.key)
+        self._on_record(record)
+        return record

@@ -1,0 +1,85 @@
+"""`python -m sweep.run`"""
+
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from sweep import command
+
+
+def run(
+    space: Annotated[str, Option(metavar="NAME|FILE.yaml", help="What to try, such as dart_scl.")],
+    task: Annotated[str | None, Option(metavar="NAME", help="A built-in task. Default: the space's.")] = None,
+    data_dir: Annotated[
+        Path | None,
+        Option(envvar="SWEEP_DATA_DIR", metavar="DIR", help="The tasks' files. Default: the Hub."),
+    ] = None,
+    shots: Annotated[
+        str, Option(metavar="N[,N...]", help="Training rows per class, or for each class.")
+    ] = "16",
+    model: Annotated[str | None, Option(metavar="ID|DIR", help="A masked LM. Default: the space's.")] = None,
+    seeds: Annotated[
+        str, Option(metavar="N[,N...]", help="Each has its own rows and winner.")
+    ] = "13,21,42,87,100",
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="KEY=V[,V...]", help="Fix or sweep a config key. Repeatable."),
+    ] = None,
+    search: Annotated[Literal["grid", "optuna"], Option(help="How to choose the trials.")] = "grid",
+    trials: Annotated[
+        int | None, Option(metavar="N", help="Optuna's trials for each seed. Default: 20.")
+    ] = None,
+    scheduler: Annotated[
+        Literal["none", "asha"], Option(help="asha ends unpromising trials early.")
+    ] = "none",
+    quick: Annotated[
+        bool, Option("--quick", help="A small model, two rates, batch 8 and 30 updates.")
+    ] = False,
+    gpus_per_trial: command.Gpus = "auto",
+    cpus_per_trial: command.Cpus = "auto",
+    precision: Annotated[
+        Literal["auto", "bf16", "fp32"], Option(help="auto is bf16 where it is native.")
+    ] = "auto",
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="The sweep's folder. Default: one in runs/.")
+    ] = None,
+    search_only: Annotated[
+        bool, Option("--search-only", help="Pick the winners, but do not test them.")
+    ] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, offline, and stop.")] = False,
+    as_json: command.Json = False,
+) -> None:
+    """Search a space on dev rows, then test each seed's winner."""
+    with command.terminal(as_json) as terminal:
+        from sweep.display import show_plan
+        from sweep.pipeline import Sweep
+        from sweep.plan import Request, make_plan
+        from sweep.search import Strategy
+        from sweep.summary import Counts, Outline
+
+        request = Request(
+            space=space,
+            task=task,
+            data_dir=data_dir,
+            shots=command.integers("--shots", shots),
+            model=model,
+            seeds=command.integers("--seeds", seeds),
+            settings=settings or (),
+            strategy=Strategy(search, trials, scheduler),
+            share=command.share(cpus_per_trial, gpus_per_trial, precision),
+            quick=quick,
+            search_only=search_only,
+            out=out,
+        )
+        with terminal.waiting("Getting the data and the model"):
+            plan = make_plan(request, dry_run=dry_run)
+        show_plan(plan, terminal.plan)
+        if not dry_run:
+            terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to).run())
+        elif as_json:
+            terminal.print_json(Outline.of(plan, Counts(planned=plan.trials, reused=plan.reusable_trials())))
+
+
+if __name__ == "__main__":
+    command.app_of(run)()

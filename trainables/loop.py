@@ -1,0 +1,102 @@
+"""The training loop of every method."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from trainables.backbone import Backbone
+from trainables.classifier import Classifier
+from trainables.optimizer import Optimizer
+from trainables.ranking import Evaluation, best_evaluation
+from trainables.trial import Trial
+
+Scorer = Callable[[Sequence[int], np.ndarray], dict[str, float]]
+
+
+class Diverged(ArithmeticError):
+    """The model's output is no longer finite."""
+
+
+class Training:
+    """One trial, advanced an evaluation at a time so that a scheduler can end it in between.
+
+    With `keep_best` the classifier ends with the weights of its best evaluation, at the cost of a spare copy.
+    `stop_at` ends the run early without changing its schedule.
+    """
+
+    def __init__(
+        self,
+        backbone: Backbone,
+        trial: Trial,
+        score: Scorer,
+        *,
+        keep_best: bool = False,
+        stop_at: int | None = None,
+    ) -> None:
+        backbone.reset()
+        torch.manual_seed(trial.seed)
+        self.classifier = Classifier(backbone, trial.config, trial.precision)
+        self.curve: list[Evaluation] = []
+        self.done = False
+
+        config, rows = trial.config, len(trial.train)
+        self._trial, self._score, self._keep_best = trial, score, keep_best
+        self._step = 0
+        self._last_step = config.total_steps(rows) if stop_at is None else stop_at
+        self._interval = config.eval_every or config.steps_per_epoch(rows)
+        self._optimizer = Optimizer(self.classifier, config.total_steps(rows))
+        self._rows = self.classifier.encode(trial.train.texts)
+        # Separate streams, so that methods which differ in their losses still see the same batches.
+        order_rng, self._loss_rng = np.random.default_rng(trial.seed).spawn(2)
+        self._batches = _shuffled_batches(rows, config.batch_size, order_rng)
+        self._best_weights: list[Tensor] = []
+
+    def advance(self) -> Evaluation:
+        """Train up to the next dev evaluation."""
+        config, dev = self._trial.config, self._trial.dev
+        losses = self._train(min(self._interval, self._last_step - self._step))
+        logits = self.classifier.predict(dev.texts)
+        if not (np.isfinite(logits).all() and np.isfinite(list(losses.values())).all()):
+            raise Diverged(f"the loss was no longer finite by update {self._step}")
+
+        latest = Evaluation(step=self._step, dev=self._score(dev.labels, logits), train=losses)
+        self.curve.append(latest)
+        best = best_evaluation(self.curve, config.metric)
+        stale = sum(evaluation.step > best.step for evaluation in self.curve)
+        self.done = self._step == self._last_step or 0 < config.patience <= stale
+        if self._keep_best and best is latest and not self.done:
+            self._save_weights()
+        elif self._keep_best and best is not latest and self.done:
+            self._restore_weights()
+        return latest
+
+    def _train(self, steps: int) -> dict[str, float]:
+        self.classifier.train()
+        history: dict[str, list[Tensor]] = defaultdict(list)
+        for _ in range(steps):
+            batch = next(self._batches)
+            labels = [self._trial.train.labels[i] for i in batch]
+            losses = self.classifier.losses([self._rows[i] for i in batch], labels, self._loss_rng)
+            losses["total"].backward()
+            self._optimizer.step()
+            for name, loss in losses.items():
+                history[name].append(loss.detach())  # read later, so that a GPU need not wait each step
+        self._step += steps
+        return {name: torch.stack(values).mean().item() for name, values in history.items()}
+
+    def _save_weights(self) -> None:
+        self._best_weights.clear()  # first, so that two spare copies never coexist
+        self._best_weights += [parameter.detach().clone() for parameter in self.classifier.parameters()]
+
+    @torch.no_grad()
+    def _restore_weights(self) -> None:
+        for parameter, best in zip(self.classifier.parameters(), self._best_weights, strict=True):
+            parameter.copy_(best)
+
+
+def _shuffled_batches(rows: int, batch_size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    while True:
+        yield from np.split(rng.permutation(rows), range(batch_size, rows, batch_size))

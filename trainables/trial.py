@@ -1,0 +1,57 @@
+"""What a worker is asked to do, and what it answers."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+
+import numpy as np
+
+from trainables.config import TrialConfig
+from trainables.ranking import Evaluation
+from trainables.rows import Rows, digest
+
+# Raise this with any change that gives the same trial another result. Older ledger entries then go unused.
+ENGINE = 1
+
+
+@dataclass(frozen=True)
+class Trial:
+    """All that decides a training run. Test rows have no place in it."""
+
+    config: TrialConfig
+    train: Rows
+    dev: Rows
+    seed: int
+    model_revision: str
+    precision: str
+
+    @cached_property
+    def key(self) -> str:
+        config = self.config.model_dump(mode="json", exclude_defaults=True)
+        rows = self.train.fingerprint, self.dev.fingerprint
+        return digest([ENGINE, config, rows, self.seed, self.model_revision, self.precision])
+
+
+@dataclass(frozen=True)
+class Job:
+    """A trial to run. A final run also predicts `test_texts`; their labels never leave the driver."""
+
+    trial: Trial
+    threads: int
+    test_texts: tuple[str, ...] | None = field(default=None, repr=False)
+    stop_at: int | None = None  # the best update, where a search has found it already
+
+    @property
+    def is_final(self) -> bool:
+        return self.test_texts is not None
+
+
+@dataclass(frozen=True)
+class Report:
+    """A job's state after an evaluation."""
+
+    curve: tuple[Evaluation, ...]
+    done: bool
+    seconds: float
+    worker: dict[str, str]  # device, threads, and whether rows were packed
+    failure: str | None = None
+    test_logits: np.ndarray | None = field(default=None, repr=False)
