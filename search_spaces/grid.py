@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from search_spaces.axes import Axes, Range, axis_size, explain, is_integer
+from search_spaces.axes import Axes, Range, axis_size, explain
 from trainables.config import TrialConfig
 from trainables.errors import InputError
 
@@ -37,13 +37,17 @@ class Grid:
         """The distinct configs. A range contributes only its two ends."""
         return list(dict.fromkeys(config.canonical() for config in self._literal_configs()))
 
-    @property
+    @cached_property
     def size(self) -> float:
         """How many distinct configs a search could find."""
         varying = [key for key in self.ranges if len({getattr(point, key) for point in self.points}) > 1]
-        if any(not is_integer(key) for key in varying):
+        if not varying:
+            return len(self.points)
+        if math.prod(axis_size(key, self.axes[key]) for key in varying) * len(self.points) > MAX_POINTS:
             return math.inf
-        return len(self.points) * math.prod(axis_size(key, self.axes[key]) / 2 for key in varying)
+        spans = {key: axis for key, axis in self.axes.items() if key in varying and isinstance(axis, Range)}
+        listed = {key: tuple(range(int(span.low), int(span.high) + 1)) for key, span in spans.items()}
+        return Grid(self.axes | listed).size
 
     def refuse_inert(self, keys: Iterable[str]) -> None:
         """A key that changes no trial would otherwise be ignored without a word."""

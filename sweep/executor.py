@@ -1,10 +1,12 @@
 """Runs a backlog on Ray Tune. Search and final runs share one `fit`, so workers stay warm between them."""
 
 import os
+import re
 import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
@@ -74,7 +76,9 @@ class _Collect(tune.Callback):
 
     def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
         ticket = self._driver.running.pop(trial.trial_id)
-        reason = str(trial.get_error()).strip().splitlines()[-1]
+        # Under a heading, the file holds a traceback, or Ray's account of how the worker died.
+        lines = Path(trial.error_file).read_text().splitlines()[1:]
+        reason = next((line for line in reversed(lines) if re.match(r"[\w.]+Error\b", line)), lines[0])
         self._driver.backlog.finish(ticket, self._driver.recorder.add_crash(ticket.job, reason))
 
 

@@ -11,7 +11,7 @@ from trainables.errors import InputError
 
 # A CPU worker holds weights, gradients, two AdamW moments, a final run's spare copy and the step's
 # temporaries, besides its libraries and activations.
-_WEIGHT_COPIES = 6
+_WEIGHT_COPIES = 7
 _WORKER_BYTES = 2 << 30
 
 

@@ -16,7 +16,6 @@ _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this confines Ray to loopback on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_ACCEL_ENV_VAR_OVERRIDE_ON_ZERO": "1",  # hides the GPUs from a trial that asked for none
-    "RAY_BACKEND_LOG_LEVEL": "warning",  # its C++ side writes straight to the terminal
     "HF_HUB_OFFLINE": "1",  # the driver has fetched the model
     "TOKENIZERS_PARALLELISM": "false",
 }

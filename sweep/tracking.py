@@ -46,13 +46,11 @@ class Tracker:
     def open_sweep(self, manifest: Manifest, run_id: str | None = None) -> None:
         """Find this sweep's parent run, or make it."""
         identity = manifest.identity
-        if run_id:
-            parent = self._client.get_run(run_id)
-        else:
-            parent = next(self._runs(f"tags.`{_SWEEP}` = '{manifest.id}'"), None)
-            parent = parent or self._client.create_run(
-                self._experiment, tags={_SWEEP: manifest.id}, run_name=identity.name
-            )
+        query = f"tags.`{_SWEEP}` = '{manifest.id}'"
+        found = self._client.get_run(run_id) if run_id else next(self._runs(query), None)
+        parent = found or self._client.create_run(
+            self._experiment, tags={_SWEEP: manifest.id}, run_name=identity.name
+        )
         self.run_id, self._experiment = parent.info.run_id, parent.info.experiment_id
         self._log(self.run_id, params=identity.model_dump())
         self._client.update_run(self.run_id, status="RUNNING")

@@ -22,7 +22,7 @@ class Backbone:
     def __init__(self, pretrained: PreTrainedModel, tokenizer: Any, device: torch.device) -> None:
         # Never written to, so a checkpoint's memory map stays shared between workers.
         self.pretrained = pretrained.eval()
-        self.model = copy.deepcopy(pretrained).to(device)  # type: ignore[arg-type]
+        self.model = copy.deepcopy(pretrained).to(device)
         self.tokenizer = tokenizer
         self.device = device
         self.packed = attention.can_pack(pretrained)

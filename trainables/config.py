@@ -95,7 +95,7 @@ class TrialConfig(BaseModel):
 
     def inert_keys(self) -> dict[str, str]:
         """The keys that cannot affect this trial, each with the reason."""
-        inert = {}
+        inert: dict[str, str] = {}
         if self.contrastive == "none":
             keys = ("contrastive_weight", "contrastive_reduction", "temperature")
             inert |= dict.fromkeys(keys, "contrastive is none")

@@ -1,0 +1,30 @@
+import os
+from pathlib import Path
+
+import pytest
+import tiny
+import torch
+
+os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+# Tests choose their own data and never write to a user's tracking server.
+REAL_DATA = os.environ.pop("SWEEP_DATA_DIR", None)
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
+    os.environ.pop(name, None)
+torch.set_num_threads(1)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu") and not torch.cuda.is_available():
+        pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session")
+def real_data(pytestconfig):
+    if not REAL_DATA:
+        pytest.skip("SWEEP_DATA_DIR is not set")
+    return Path(pytestconfig.invocation_params.dir, REAL_DATA).resolve()
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    return tiny.save_model(tmp_path_factory.mktemp("tiny-roberta"))

@@ -1,0 +1,180 @@
+"""The fast path against stock transformers on a padded batch, with each loss written out plainly."""
+
+import copy
+import math
+
+import numpy as np
+import pytest
+import tiny
+import torch
+import torch.nn.functional as F
+
+from trainables.batch import pack
+from trainables.classifier import Classifier
+from trainables.errors import InputError
+from trainables.fluency import fluency_rows
+from trainables.optimizer import Optimizer
+
+PACKED = ["bert", "roberta", "xlm-roberta", "distilbert", "modernbert"]
+PADDED = ["albert", "electra", "deberta-v2", "mobilebert", "mpnet", "camembert", "longformer", "rembert"]
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
+
+
+def stock_forward(model, id_rows):
+    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in id_rows], True, padding_value=1)
+    return model(input_ids=ids, attention_mask=(ids != 1).long(), output_hidden_states=True)
+
+
+def assert_same_gradients(actual, expected):
+    for (name, ours), theirs in zip(actual.named_parameters(), expected.parameters(), strict=True):
+        if theirs.grad is None:
+            assert ours.grad is None, name
+        else:
+            torch.testing.assert_close(ours.grad.cpu(), theirs.grad, atol=2e-5, rtol=1e-3, msg=name)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", PACKED + PADDED)
+def test_logits_and_gradients_match_stock(kind, device):
+    backbone = tiny.backbone(kind, device)
+    assert backbone.packed == (kind in PACKED)
+    stock = copy.deepcopy(backbone.pretrained)
+    classifier = Classifier(backbone, tiny.config(), "fp32")
+    data = tiny.rows(6, longest=30)  # longer than ModernBERT's local window
+    rows = classifier.encode(data.texts)
+
+    ids = [backbone.tokenizer(f"{text} It was <mask>.")["input_ids"] for text in data.texts]
+    at_mask = stock_forward(stock, ids).logits[range(6), [row.index(4) for row in ids]]
+    expected = at_mask[:, backbone.tokenizer.convert_tokens_to_ids(["terrible", "great"])]
+    F.cross_entropy(expected, torch.tensor(data.labels)).backward()
+
+    batch = pack(rows, backbone.device)
+    ours = backbone.read(batch, batch.masks).vocabulary_logits()
+    torch.testing.assert_close(ours.cpu(), at_mask, atol=1e-4, rtol=1e-4)
+    np.testing.assert_allclose(classifier.predict(data.texts), expected.detach(), atol=1e-4)
+    classifier.losses(rows, data.labels, np.random.default_rng(0))["total"].backward()
+    assert_same_gradients(backbone.model, stock)
+
+
+@pytest.mark.parametrize("kind", PACKED + PADDED)
+def test_untrained_dart_equals_the_discrete_prompt_and_its_vectors_get_gradient(kind):
+    backbone, data = tiny.backbone(kind), tiny.rows(6)
+    backbone.check_against_stock()
+    discrete = Classifier(backbone, tiny.config(fluency_weight=1), "fp32")
+    dart = Classifier(backbone, tiny.config(prompt="dart", fluency_weight=1), "fp32")
+    rows = dart.encode(data.texts)
+    ours, plain = (each.losses(rows, data.labels, np.random.default_rng(0)) for each in (dart, discrete))
+    torch.testing.assert_close(ours, plain)
+
+    ours["total"].backward()
+    assert dart.prompt.template.grad.norm(dim=1).gt(0).tolist() == [True] * 3
+    assert dart.prompt.labels.grad.norm(dim=1).gt(0).tolist() == [True] * 2
+    assert all(parameter.grad.any() for parameter in dart.prompt.parameters())
+
+
+def test_dart_uses_its_vectors_in_place_of_the_words():
+    backbone, texts = tiny.backbone(), tiny.rows(4).texts
+    dart = Classifier(backbone, tiny.config(prompt="dart"), "fp32")
+    other = {"template": "{text} [this is] {mask}[!]", "label_words": ("dull", "fun")}
+    dart.prompt.load_state_dict(
+        Classifier(backbone, tiny.config(prompt="dart", **other), "fp32").prompt.state_dict()
+    )
+    expected = Classifier(backbone, tiny.config(**other), "fp32").predict(texts)
+    np.testing.assert_allclose(dart.predict(texts), expected, atol=1e-5)
+
+
+def plain_scl(vectors, labels, temperature):
+    total = 0.0
+    for i, label in enumerate(labels):
+        others = [k for k in range(len(labels)) if k != i]
+        partners = [j for j in others if labels[j] == label]
+        for j in partners:
+            denominator = sum(torch.exp(vectors[i] @ vectors[k] / temperature) for k in others)
+            total = total - torch.log(torch.exp(vectors[i] @ vectors[j] / temperature) / denominator) / len(
+                partners
+            )
+    return total / len(labels)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "bert", "albert"])
+def test_one_batch_equals_separate_class_and_fluency_passes(kind):
+    backbone, data = tiny.backbone(kind), tiny.rows(5, longest=30)
+    stock = copy.deepcopy(backbone.pretrained)
+    config = tiny.config(fluency_weight=0.7, contrastive="scl", contrastive_weight=0.3)
+    classifier = Classifier(backbone, config, "fp32")
+    rows = classifier.encode(data.texts)
+    losses = classifier.losses(rows, data.labels, np.random.default_rng(3))
+    losses["total"].backward()
+
+    words = backbone.tokenizer.convert_tokens_to_ids(["terrible", "great"])
+    masks = [row.mask_at for row in rows]
+    output = stock_forward(stock, [row.ids for row in rows])
+    class_loss = F.cross_entropy(output.logits[range(5), masks][:, words], torch.tensor(data.labels))
+    states = output.hidden_states[-1]
+    contrastive = plain_scl(F.normalize((states[:, 0] + states[range(5), masks]) / 2), data.labels, 0.1)
+
+    copies, _, _ = fluency_rows(rows, data.labels, classifier.layout, 0.1, np.random.default_rng(3))
+    surprises = []
+    for row, masked, label in zip(rows, copies, data.labels, strict=True):
+        assert masked.ids[row.mask_at] == words[label]
+        log_probabilities = stock_forward(stock, [masked.ids]).logits[0].log_softmax(-1)
+        surprises += [-log_probabilities[i, row.ids[i]] for i in np.flatnonzero(masked.ids == 4)]
+    fluency = sum(surprises) / len(surprises)
+
+    total = class_loss + 0.7 * fluency + 0.3 * contrastive
+    expected = {"class": class_loss, "fluency": fluency, "contrastive": contrastive, "total": total}
+    torch.testing.assert_close(losses, expected)
+    total.backward()
+    assert_same_gradients(backbone.model, stock)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("max_grad_norm", [0, 0.05, 1e6])
+def test_optimizer_matches_plain_adamw_with_clipping_and_linear_decay(max_grad_norm, device):
+    config = tiny.config(
+        prompt="dart", lr=1e-2, backbone_lr=1e-3, weight_decay=0.5, max_grad_norm=max_grad_norm
+    )
+    ours, plain = (Classifier(tiny.backbone(device=device), config, "fp32") for _ in range(2))
+    optimizer = Optimizer(ours, total_steps=4)
+    groups = [
+        {
+            "params": [parameter],
+            "lr": 1e-2 if name.startswith("prompt") or "word_embeddings" in name else 1e-3,
+            "weight_decay": 0 if any(part in name.lower() for part in ("prompt", "bias", "norm")) else 0.5,
+        }
+        for name, parameter in plain.named_parameters()
+    ]
+    adamw = torch.optim.AdamW(groups)
+    schedule = torch.optim.lr_scheduler.LambdaLR(adamw, lambda step: 1 - step / 4)
+    for step in range(4):
+        for first, second in zip(ours.parameters(), plain.parameters(), strict=True):
+            first.grad = torch.randn_like(first) * 10**step  # Adam would ignore a constant scale
+            second.grad = first.grad.clone()
+        optimizer.step()
+        torch.nn.utils.clip_grad_norm_(plain.parameters(), max_grad_norm or math.inf)
+        adamw.step()
+        schedule.step()
+    torch.testing.assert_close(ours.state_dict(), plain.state_dict())
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("kind", ["roberta", "modernbert", "deberta-v2"])
+def test_bf16_stays_close_to_fp32(kind, device):
+    backbone, texts = tiny.backbone(kind, device), tiny.rows(8).texts
+    exact, rounded = (Classifier(backbone, tiny.config(), each).predict(texts) for each in ("fp32", "bf16"))
+    assert rounded.dtype == np.float32
+    assert 0 < np.abs(exact - rounded).max() < 0.05
+
+
+def test_predictions_keep_their_order_across_batches():
+    classifier, texts = Classifier(tiny.backbone(), tiny.config(), "fp32"), tiny.rows(300, longest=40).texts
+    one_by_one = [classifier.predict((text,))[0] for text in texts[::29]]
+    np.testing.assert_allclose(classifier.predict(texts)[::29], one_by_one, atol=1e-5)
+
+
+def test_a_head_that_cannot_be_followed_is_refused():
+    backbone = tiny.backbone("albert")
+    for model in (backbone.model, backbone.pretrained):
+        model.predictions.register_forward_hook(lambda module, args, logits: logits.tanh())
+    with pytest.raises(InputError, match="albert, is not supported"):
+        backbone.check_against_stock()

@@ -1,0 +1,117 @@
+"""The commands as real processes: what they import, contact and leave behind."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import suppress
+
+import psutil
+import pytest
+from workspace import Workspace
+
+# Loaded by every Python process of the command. It notes and blocks any attempt to leave this machine.
+GUARD = """
+import os, sys
+
+def guard(event, args):
+    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    elif event == "socket.getaddrinfo":
+        host = args[0]
+    else:
+        return
+    if host not in (None, "localhost", "127.0.0.1", "::1", os.uname().nodename):
+        with open(os.environ["CONTACTS"], "a") as contacts:
+            print(host, file=contacts)
+        raise OSError("blocked by the test")
+
+sys.addaudithook(guard)
+"""
+
+
+@pytest.fixture
+def space(tmp_path, tiny_model):
+    return Workspace(tmp_path, tiny_model)
+
+
+@pytest.fixture
+def start(space):
+    (space.path / "guard").mkdir()
+    (space.path / "guard/sitecustomize.py").write_text(GUARD)
+    (space.path / "contacts").touch()
+    environment = os.environ | {"PYTHONPATH": f"{space.path}/guard", "CONTACTS": f"{space.path}/contacts"}
+    del environment["MLFLOW_DISABLE_TELEMETRY"], environment["PYTEST_CURRENT_TEST"]
+    environment.pop("CI", None)  # MLflow keeps quiet by itself when it sees either of these
+
+    def start(*arguments):
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return psutil.Popen([sys.executable, *arguments], cwd=space.path, env=environment, **pipes)
+
+    return start
+
+
+def watch(command, until):
+    """The command's descendants with their command lines, and the addresses that any of them listened on."""
+    descendants, addresses = {}, set()
+    deadline = time.monotonic() + 300
+    while not until():
+        assert time.monotonic() < deadline
+        with suppress(psutil.Error):
+            for process in [command, *command.children(recursive=True)]:
+                descendants[process] = descendants.get(process) or " ".join(process.cmdline())
+                addresses |= {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"}
+        time.sleep(0.2)
+    return descendants, addresses
+
+
+def survivors(processes):
+    _, alive = psutil.wait_procs(processes, timeout=5)
+    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+def test_the_guard_notices_a_lookup(space, start):
+    start("-c", "import sys; sys.audit('socket.getaddrinfo', 'example.invalid', 80)").communicate()
+    assert (space.path / "contacts").read_text() == "example.invalid\n"
+
+
+def test_a_dry_run_plans_400_trials_offline(space, start):
+    output, _ = start("-m", "sweep.run", "--space", "dart_scl", "--dry-run", "--json").communicate()
+    assert json.loads(output)["trials"] == {"planned": 400, "trained": 0, "reused": 0, "failed": 0}
+    assert (space.path / "contacts").read_text() == ""
+    assert {path.name for path in space.path.iterdir()} == {"data", "guard", "contacts"}
+
+
+def test_help_loads_nothing_heavy(start):
+    output, imports = start("-X", "importtime", "-m", "sweep", "run", "--help").communicate()
+    assert "--space" in output
+    loaded = {line.split("|")[-1].strip() for line in imports.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"torch", "ray", "mlflow", "transformers", "numpy"}
+
+
+def test_a_sweep_stays_on_this_machine_survives_ctrl_c_and_leaves_no_process(space, start):
+    arguments = ["-m", "sweep.run", *space.arguments("--json", max_steps=60, eval_every=20)[1:]]
+    first = start(*arguments)
+    interrupted, _ = watch(
+        first, until=lambda: any(space.out.glob("ledger/*.json")) or first.poll() is not None
+    )
+    first.send_signal(signal.SIGINT)
+    assert "repeat the command" in first.communicate()[1]
+    assert (first.returncode, survivors(interrupted)) == (130, [])
+
+    second = start(*arguments)
+    processes, addresses = watch(second, until=lambda: second.poll() is not None)
+    output, messages = second.communicate()
+    assert second.returncode == 0, messages
+    assert json.loads(output)["trials"]["reused"] >= 1
+    assert any("raylet" in line for line in processes.values())
+    assert not any("dashboard/dashboard.py" in line for line in processes.values())
+    assert addresses
+    assert addresses <= {"127.0.0.1", "::1", "::ffff:127.0.0.1"}
+    assert (space.path / "contacts").read_text() == ""
+    assert survivors(processes) == []
+    assert "Ray" not in messages
+    assert "Started a local Ray" in (space.out / "sweep.log").read_text()
