@@ -15,9 +15,11 @@ from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
 from sweep.backlog import Backlog, Ticket
+from sweep.ledger import Record
 from sweep.local_ray import local_ray
 from sweep.plan import Plan
 from sweep.recorder import Recorder
+from trainables.errors import SweepFailed, first_line
 from trainables.trial import Job, Report
 from trainables.tune import Worker
 
@@ -59,27 +61,32 @@ class _Feed(tune.search.Searcher):
         """The ledger holds all that a search needs to go on."""
 
 
+class _DriverFailed(BaseException):
+    """Carries the driver's own error, such as a full disk, past Tune, which would blame it on the trial."""
+
+
 class _Collect(tune.Callback):
     def __init__(self, driver: _Driver) -> None:
         self._driver = driver
 
-    def on_trial_result(
-        self, iteration: int, trials: list[Trial], trial: Trial, result: dict, **_: Any
-    ) -> None:
+    def on_trial_result(self, iteration: int, trials: list, trial: Trial, result: dict, **_: Any) -> None:
         self._driver.on_report(self._driver.running[trial.trial_id].job, result["report"])
 
-    def on_trial_complete(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        ticket = self._driver.running.pop(trial.trial_id)
-        self._driver.backlog.finish(
-            ticket, self._driver.recorder.add(ticket.job, trial.last_result["report"])
-        )
+    def on_trial_complete(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
+        self._finish(trial, self._driver.recorder.add, trial.last_result["report"])
 
-    def on_trial_error(self, iteration: int, trials: list[Trial], trial: Trial, **_: Any) -> None:
-        ticket = self._driver.running.pop(trial.trial_id)
+    def on_trial_error(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
         # Under a heading, the file holds a traceback, or Ray's account of how the worker died.
         lines = Path(trial.error_file).read_text().splitlines()[1:]
         reason = next((line for line in reversed(lines) if re.match(r"[\w.]+Error\b", line)), lines[0])
-        self._driver.backlog.finish(ticket, self._driver.recorder.add_crash(ticket.job, reason))
+        self._finish(trial, self._driver.recorder.add_crash, reason)
+
+    def _finish(self, trial: Trial, record: Callable[[Job, Any], Record], outcome: Report | str) -> None:
+        ticket = self._driver.running.pop(trial.trial_id)
+        try:
+            self._driver.backlog.finish(ticket, record(ticket.job, outcome))
+        except Exception as error:
+            raise _DriverFailed from error
 
 
 class _AshaPerSeed(FIFOScheduler):
@@ -115,7 +122,7 @@ def execute(
         patch.dict(os.environ, environment),
         tempfile.TemporaryDirectory() as scratch,
     ):
-        tune.Tuner(
+        tuner = tune.Tuner(
             tune.with_resources(Worker, {"cpu": allocation.cpus, "gpu": allocation.gpus}),
             param_space={"model_folder": str(plan.inputs.checkpoint.folder)},
             tune_config=tune.TuneConfig(
@@ -131,4 +138,11 @@ def execute(
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
-        ).fit()
+        )
+        try:
+            tuner.fit()
+        except _DriverFailed as failure:
+            raise SweepFailed(
+                f"Could not record a finished run: {first_line(failure.__cause__ or failure)}. Earlier runs "
+                "are kept: mend the cause and repeat the command."
+            ) from failure.__cause__

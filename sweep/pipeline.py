@@ -1,5 +1,6 @@
 """Carries out a plan: search, select, test, and write the results."""
 
+import logging
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -82,6 +83,7 @@ class Sweep:
             try:
                 yield manifest
             except BaseException as error:
+                logging.getLogger(__name__).exception("The sweep ended early.")
                 tracker.close_sweep("FAILED" if isinstance(error, Exception) else "KILLED")
                 raise
             tracker.close_sweep("FINISHED")

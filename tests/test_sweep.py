@@ -236,3 +236,14 @@ def test_a_crash_is_counted_and_tried_again_next_time(space, swept, monkeypatch)
     assert counts(summary) == (3, 1, 2, 1)
     assert space.table("trials")[-1]["reason"] == "MemoryError: no room"
     assert counts(space.run("--seeds", "13", "--dry-run", lr="1e-4,1e-2,1e-3")) == (3, 0, 2, 0)
+
+
+def test_a_record_that_cannot_be_written_stops_the_sweep_with_the_cause(space, swept, monkeypatch):
+    def full_disk(descriptor):
+        raise OSError(28, "No space left on device")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("os.fsync", full_disk)
+        failed = invoke(*space.arguments(lr="1e-4,1e-2,1e-3"))
+    assert (failed.exit_code, "No space left on device" in failed.stderr) == (1, True)
+    assert space.run()["seeds"] == swept["seeds"]
