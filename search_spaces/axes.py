@@ -2,9 +2,10 @@
 
 import math
 from collections.abc import Iterable
+from functools import cache
 from typing import Any, Self
 
-from pydantic import BaseModel, ValidationError, model_validator
+from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError, model_validator
 
 from trainables.config import TrialConfig
 from trainables.errors import InputError, unknown_name
@@ -36,7 +37,7 @@ def explain(error: ValidationError) -> str:
     if cause:
         return str(cause).rstrip(".")
     where = ".".join(str(part) for part in first["loc"])
-    return f"{where}: {first['msg'][0].lower()}{first['msg'][1:]}"
+    return f"{where}{where and ': '}{first['msg'][0].lower()}{first['msg'][1:]}"
 
 
 def read_axis(key: str, written: Any) -> Axis:
@@ -88,9 +89,13 @@ def _checked(key: str, value: Any) -> Any:
     if TrialConfig.model_fields[key].default is None and str(value).lower() in _NOTHING:
         return None
     try:
-        config = TrialConfig.__pydantic_validator__.validate_assignment(
-            TrialConfig.model_construct(), key, value
-        )
+        return _adapter(key).validate_python(value)
     except ValidationError as error:
-        raise InputError(f"{key} cannot be {value!r}: {explain(error).removeprefix(f'{key}: ')}.") from error
-    return getattr(config, key)
+        raise InputError(f"{key} cannot be {value!r}: {explain(error)}.") from error
+
+
+@cache
+def _adapter(key: str) -> TypeAdapter:
+    return TypeAdapter(
+        TrialConfig.model_fields[key].rebuild_annotation(), config=ConfigDict(allow_inf_nan=False)
+    )

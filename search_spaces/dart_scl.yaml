@@ -1,4 +1,4 @@
-description: DART with the supervised contrastive loss
+description: DART with the supervised contrastive loss (SCL)
 extends: dart
 config:
   contrastive: scl

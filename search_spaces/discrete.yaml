@@ -1,6 +1,6 @@
 description: A fixed template and label words
-model: FacebookAI/roberta-large
-task: sst2
+model: hfl/cino-large-v2
+task: wcm
 config:
   prompt: discrete
   lr: 1e-5

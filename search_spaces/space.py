@@ -1,6 +1,6 @@
 """Space files: finding, reading and extending them."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +10,8 @@ from pydantic import BaseModel, ValidationError
 from search_spaces.axes import Axes, explain, read_axis
 from trainables.errors import InputError, unknown_name
 
-BUILT_IN = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+_FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
+BUILT_IN = [name for name in _FILES if not name.startswith("_")]  # the others exist only to be extended
 
 
 @dataclass(frozen=True)
@@ -19,8 +20,13 @@ class Space:
     description: str = ""
     model: str | None = None
     task: str | None = None
-    axes: Axes = field(default_factory=dict)
-    own_keys: frozenset[str] = frozenset()  # those that a user's file sets, which must each have an effect
+    # Later layers overrule earlier ones. One that names tasks applies only to them.
+    layers: tuple[tuple[list[str], Axes], ...] = ()
+    own_keys: frozenset[str] = frozenset()  # those that a user's file sets
+
+    def axes(self, task: str) -> Axes:
+        applying = (axes for tasks, axes in self.layers if not tasks or task in tasks)
+        return {key: axis for axes in applying for key, axis in axes.items()}
 
 
 class _SpaceFile(BaseModel, extra="forbid"):
@@ -29,6 +35,7 @@ class _SpaceFile(BaseModel, extra="forbid"):
     model: str | None = None
     task: str | None = None
     config: dict[str, Any] = {}
+    tasks: dict[str, dict[str, Any]] = {}
 
 
 class _TextLoader(yaml.BaseLoader):
@@ -45,7 +52,7 @@ class _TextLoader(yaml.BaseLoader):
 
 def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()) -> Space:
     """A built-in space, or the file `name` relative to `folder`."""
-    path = BUILT_IN.get(name) or (folder / name).expanduser().resolve()
+    path = _FILES.get(name) or (folder / name).expanduser().resolve()
     if not path.is_file():
         if path.suffix in (".yaml", ".yml"):
             raise InputError(f"The space file {path} does not exist.")
@@ -55,7 +62,13 @@ def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()
 
     try:
         file = _read(path)
-        axes = {key: read_axis(key, written) for key, written in file.config.items()}
+        layers = [
+            (
+                tasks.replace(",", " ").split(),
+                {key: read_axis(key, written) for key, written in config.items()},
+            )
+            for tasks, config in [("", file.config), *file.tasks.items()]
+        ]
     except InputError as error:
         raise InputError(f"In {path}: {error}") from error
     base = load_space(file.extends, path.parent, (*children, path)) if file.extends else Space(path.stem)
@@ -64,8 +77,8 @@ def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()
         description=file.description,
         model=file.model or base.model,
         task=file.task or base.task,
-        axes=base.axes | axes,
-        own_keys=frozenset(() if name in BUILT_IN else axes),
+        layers=(*base.layers, *layers),
+        own_keys=frozenset() if name in _FILES else base.own_keys.union(*(axes for _, axes in layers)),
     )
 
 

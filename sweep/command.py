@@ -88,9 +88,9 @@ def terminal(as_json: bool) -> Iterator[Terminal]:
         raise typer.Exit(130) from None
 
 
-def integers(option: str, text: str) -> list[int]:
+def integers(option: str, text: str | None) -> list[int] | None:
     try:
-        return [int(piece) for piece in text.split(",")]
+        return None if text is None else [int(piece) for piece in text.split(",")]
     except ValueError:
         raise InputError(f"{option} takes whole numbers separated by commas, not '{text}'.") from None
 

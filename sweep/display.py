@@ -7,11 +7,23 @@ from rich.console import Console
 from rich.table import Table
 
 from search_spaces.axes import Axis, Range
+from search_spaces.space import BUILT_IN, load_space
+from sweep.data.draw import TOPIC_TRAIN
+from sweep.data.tasks import TASKS
 from sweep.plan import Plan
 from sweep.summary import Summary
 from trainables.prompts import PROMPTS
 
 _LONG_ON_A_CPU = 5_000  # updates
+
+
+def show_catalogue(console: Console) -> None:
+    console.print("Spaces (default task)", style="bold")
+    for space in map(load_space, BUILT_IN):
+        console.print(f"  {space.name:<26}{space.description} ({space.task})")
+    console.print("\nTasks (labels, metric)", style="bold")
+    for task in TASKS.values():
+        console.print(f"  {task.name:<12}{task.about} ({len(task.labels)}, {task.metric})")
 
 
 def show_plan(plan: Plan, console: Console) -> None:
@@ -54,13 +66,14 @@ def show_summary(summary: Summary, console: Console) -> None:
 def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     identity, grid, allocation, strategy = plan.identity, plan.grid, plan.allocation, plan.strategy
     yield "Sweep", f"{identity.space} on {identity.task} with {identity.model}"
+    train_rows = sum(identity.shots or [TOPIC_TRAIN])
     source = plan.data_dir if identity.source == "files" else identity.source
     if plan.splits:
         split = next(iter(plan.splits.values()))
         sizes = f"{len(split.train)} train, {len(split.dev)} dev and {len(split.test)} test rows per seed"
         yield "Data", f"{sizes}, from {source}"
         if repeats := set().union(*(split.repeated_texts for split in plan.splits.values())):
-            yield "", f"{len(repeats)} of the test texts also occur in some seed's train or dev rows"
+            yield "", f"the published splits repeat {len(repeats)} of the test texts in train or dev"
     else:
         yield "Data", f"from {source}, which a dry run does not fetch"
 
@@ -95,7 +108,7 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
         "Compute",
         f"{allocation.device}, {allocation.precision}, {share} per trial, {allocation.concurrent} at a time",
     )
-    updates = (plan.trials - (reusable or 0)) * config.total_steps(sum(identity.shots))
+    updates = (plan.trials - (reusable or 0)) * config.total_steps(train_rows)
     if allocation.device == "cpu" and updates > _LONG_ON_A_CPU:
         yield "", f"up to {updates:,} updates is a long run on a CPU; --quick gives a first answer in minutes"
     yield "Output", str(plan.folder.path)

@@ -25,7 +25,7 @@ class Identity(BaseModel, frozen=True):
     task: str
     source: str
     model: str
-    shots: tuple[int, ...]
+    shots: tuple[int, ...] | None
 
     @property
     def name(self) -> str:

@@ -62,7 +62,7 @@ def plan_finals(search: FinishedSearch, share: Share, data_dir: Path | None, out
         raise InputError(f"--data-dir does not apply: this search took its rows from {identity.source}.")
 
     data_dir = data_dir or origin.data_dir
-    splits = load_splits(get_task(identity.task), data_dir, identity.shots, origin.seeds)
+    splits = load_splits(get_task(identity.task), identity.source, data_dir, identity.shots, origin.seeds)
     checkpoint = fetch_checkpoint(identity.model, origin.model_revision)
     if checkpoint.revision != origin.model_revision:
         raise InputError(f"The model {identity.model} has changed since the search. Run the search again.")

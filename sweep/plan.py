@@ -9,17 +9,19 @@ from search_spaces.axes import Axes, Range, read_settings
 from search_spaces.grid import Grid
 from search_spaces.space import Space, load_space
 from sweep.checkpoint import Checkpoint, fetch_checkpoint, model_name
-from sweep.data.splits import SEEDS, Split, load_splits, source_of
+from sweep.data.draw import Split
+from sweep.data.splits import LOCAL_SOURCES, load_splits, source_of
 from sweep.data.tasks import Task, get_task
 from sweep.folder import Folder, Identity
 from sweep.hardware import Allocation, Machine, Share, allocate
 from sweep.search import Strategy
 from trainables.config import TrialConfig
 from trainables.errors import InputError
+from trainables.template import kinds_in
 from trainables.trial import Trial
 
-SHOTS = 16
 QUICK_MODEL = "distilbert/distilroberta-base"
+_QUICK_MULTILINGUAL_MODEL = "FacebookAI/xlm-roberta-base"
 _QUICK_AXES: Axes = {"lr": (1e-5, 1e-4), "batch_size": (8,), "max_steps": (30,), "eval_every": (10,)}
 
 
@@ -28,9 +30,10 @@ class Request:
     space: str
     task: str | None = None
     data_dir: Path | None = None
-    shots: Sequence[int] = (SHOTS,)
+    source: str | None = None
+    shots: Sequence[int] | None = None
     model: str | None = None
-    seeds: Sequence[int] = SEEDS
+    seeds: Sequence[int] | None = None
     settings: Sequence[str] = ()
     strategy: Strategy = field(default_factory=Strategy)
     share: Share = field(default_factory=Share)
@@ -64,6 +67,10 @@ class Plan:
     # A dry run has these only if they are on this machine already.
     splits: dict[int, Split] | None
     checkpoint: Checkpoint | None
+
+    @property
+    def task(self) -> Task:
+        return get_task(self.identity.task)
 
     @property
     def grid(self) -> Grid:
@@ -100,18 +107,20 @@ class Plan:
 def make_plan(request: Request, *, dry_run: bool = False, machine: Machine | None = None) -> Plan:
     space = load_space(request.space)
     task_name = request.task or space.task
-    model = request.model or (QUICK_MODEL if request.quick else space.model)
-    if not (task_name and model):
-        missing = "model" if task_name else "task"
-        raise InputError(f"The space {space.name} names no {missing}. Pass --{missing}.")
+    if not task_name:
+        raise InputError(f"The space {space.name} names no task. Pass --task.")
     task = get_task(task_name)
+    quick_model = _QUICK_MULTILINGUAL_MODEL if task.multilingual else QUICK_MODEL
+    model = request.model or (quick_model if request.quick else space.model)
+    if not model:
+        raise InputError(f"The space {space.name} names no model. Pass --model.")
     grid = _make_grid(space, task, request)
-    seeds = _checked_seeds(request.seeds)
+    seeds = _checked_seeds(request.seeds or task.seeds)
     data_dir = request.data_dir and request.data_dir.expanduser().resolve()
     identity = Identity(
         space=space.name,
         task=task.name,
-        source=source_of(task, data_dir),
+        source=source_of(task, request.source, data_dir),
         model=model_name(model),
         shots=_shots_per_class(request.shots, task),
     )
@@ -121,8 +130,8 @@ def make_plan(request: Request, *, dry_run: bool = False, machine: Machine | Non
     request.share.check(machine)
 
     splits = checkpoint = None
-    if not (dry_run and identity.source.startswith("hub:")):
-        splits = load_splits(task, data_dir, identity.shots, seeds)
+    if not dry_run or identity.source in LOCAL_SOURCES:
+        splits = load_splits(task, identity.source, data_dir, identity.shots, seeds)
     is_download = not Path(identity.model).is_absolute()
     with suppress(*[InputError] if dry_run and is_download else []):
         checkpoint = fetch_checkpoint(identity.model, offline=dry_run)
@@ -145,27 +154,39 @@ def make_plan(request: Request, *, dry_run: bool = False, machine: Machine | Non
 
 def _make_grid(space: Space, task: Task, request: Request) -> Grid:
     settings = read_settings(request.settings)
-    axes: Axes = {key: (value,) for key, value in task.defaults.items()} | space.axes
+    for names, _ in space.layers:
+        for name in names:
+            get_task(name)  # a misspelt one would otherwise just never apply
+    axes: Axes = {key: (value,) for key, value in task.defaults.items()} | space.axes(task.name)
     if request.quick:
         axes = {key: (axis.low if isinstance(axis, Range) else axis[0],) for key, axis in axes.items()}
         axes |= _QUICK_AXES
     grid = Grid(axes | settings)
     grid.refuse_inert(settings.keys() | (space.own_keys & grid.swept.keys()))
     request.strategy.check(grid)
+    _check_against_task(grid, task)
+    return grid
 
+
+def _check_against_task(grid: Grid, task: Task) -> None:
     if "metric" in grid.swept:
         raise InputError("metric takes one value: trials scored by different metrics cannot be ranked.")
-    if grid.points[0].metric == "f1" and len(task.labels) != 2:
-        raise InputError(
-            f"The metric f1 needs two classes, and {task.name} has {len(task.labels)}. Use macro_f1."
-        )
+    if (metric := grid.points[0].metric) not in task.metrics:
+        raise InputError(f"{task.name} has no metric {metric}. Choose from: {', '.join(task.metrics)}.")
+    for template in {point.template for point in grid.points}:
+        if task.is_pair != ("text2" in kinds_in(template)):
+            need = (
+                "pairs, so its template needs"
+                if task.is_pair
+                else "single texts, so its template cannot have"
+            )
+            raise InputError(f"{task.name} has {need} {{text2}}.")
     for words in {point.label_words for point in grid.points}:
         if len(words) != len(task.labels):
             raise InputError(
                 f"label_words has {len(words)} words, but {task.name} needs one for each of "
                 f"{', '.join(task.labels)}."
             )
-    return grid
 
 
 def _checked_seeds(seeds: Sequence[int]) -> Sequence[int]:
@@ -176,7 +197,9 @@ def _checked_seeds(seeds: Sequence[int]) -> Sequence[int]:
     return seeds
 
 
-def _shots_per_class(shots: Sequence[int], task: Task) -> tuple[int, ...]:
+def _shots_per_class(shots: Sequence[int] | None, task: Task) -> tuple[int, ...] | None:
+    if shots is None:
+        return (task.shots,) * len(task.labels) if task.shots else None
     if len(shots) not in (1, len(task.labels)) or min(shots) < 1:
         raise InputError(
             f"--shots takes one count of at least 1, or one for each of {', '.join(task.labels)}."

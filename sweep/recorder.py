@@ -6,10 +6,9 @@ from collections.abc import Callable
 from importlib.metadata import version
 from typing import Any
 
-import torch
-
 from sweep.ledger import Record
 from sweep.plan import Plan
+from trainables.class_loss import probabilities
 from trainables.rows import digest
 from trainables.trial import ENGINE, Job, Report
 
@@ -49,7 +48,9 @@ class Recorder:
 
             test = self._plan.inputs.splits[job.trial.seed].test
             facts["test"] = score(test.labels, report.test_logits)
-            facts["test_probabilities"] = torch.tensor(report.test_logits).double().softmax(1).tolist()
+            facts["test_probabilities"] = probabilities(
+                report.test_logits, self._plan.task.multilabel
+            ).tolist()
         return self._store(self._record(job, report.worker, **facts))
 
     def add_crash(self, job: Job, reason: str) -> Record:

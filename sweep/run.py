@@ -6,22 +6,30 @@ from typing import Annotated, Literal
 from typer import Option
 
 from sweep import command
+from trainables.errors import InputError
 
 
 def run(
-    space: Annotated[str, Option(metavar="NAME|FILE.yaml", help="What to try, such as dart_scl.")],
+    space: Annotated[
+        str | None, Option(metavar="NAME|FILE.yaml", help="What to try, such as dart_scl.")
+    ] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="A built-in task. Default: the space's.")] = None,
     data_dir: Annotated[
         Path | None,
         Option(envvar="SWEEP_DATA_DIR", metavar="DIR", help="The tasks' files. Default: the Hub."),
     ] = None,
+    source: Annotated[
+        Literal["files", "hub", "lm-bff"] | None,
+        Option(help="Where rows come from. Default: --data-dir, else hub."),
+    ] = None,
     shots: Annotated[
-        str, Option(metavar="N[,N...]", help="Training rows per class, or for each class.")
-    ] = "16",
+        str | None,
+        Option(metavar="N[,N...]", help="Training rows per class, or for each. Default: the task's."),
+    ] = None,
     model: Annotated[str | None, Option(metavar="ID|DIR", help="A masked LM. Default: the space's.")] = None,
     seeds: Annotated[
-        str, Option(metavar="N[,N...]", help="Each has its own rows and winner.")
-    ] = "13,21,42,87,100",
+        str | None, Option(metavar="N[,N...]", help="Each has its own rows and winner. Default: the task's.")
+    ] = None,
     settings: Annotated[
         list[str] | None,
         Option("--set", metavar="KEY=V[,V...]", help="Fix or sweep a config key. Repeatable."),
@@ -49,19 +57,26 @@ def run(
     ] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, offline, and stop.")] = False,
     as_json: command.Json = False,
+    listing: Annotated[bool, Option("--list", help="Show the built-in spaces and tasks.")] = False,
 ) -> None:
     """Search a space on dev rows, then test each seed's winner."""
     with command.terminal(as_json) as terminal:
-        from sweep.display import show_plan
+        from sweep.display import show_catalogue, show_plan
         from sweep.pipeline import Sweep
         from sweep.plan import Request, make_plan
         from sweep.search import Strategy
         from sweep.summary import Counts, Outline
 
+        if listing:
+            show_catalogue(terminal.results)
+            return
+        if space is None:
+            raise InputError("Say what to try, as in --space dart_scl. --list shows the choices.")
         request = Request(
             space=space,
             task=task,
             data_dir=data_dir,
+            source=source,
             shots=command.integers("--shots", shots),
             model=model,
             seeds=command.integers("--seeds", seeds),

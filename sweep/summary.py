@@ -2,17 +2,20 @@
 
 import statistics
 from collections.abc import Sequence, Set
+from itertools import compress
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
 from sweep import storage
-from sweep.data.tasks import get_task
 from sweep.ledger import Record
 from sweep.plan import Plan
-from trainables.rows import digest
+from trainables.class_loss import decisions
+from trainables.rows import digest, membership, sides
+from trainables.template import TEXT_SLOTS
 
 
 class Counts(BaseModel, frozen=True):
@@ -56,7 +59,7 @@ class Outline(storage.Stored, frozen=True):
     space: str
     task: str
     source: str
-    shots: tuple[int, ...]
+    shots: tuple[int, ...] | None
     model: str
     metric: str
     trials: Counts
@@ -123,14 +126,21 @@ def _trials_table(trials: Sequence[Record], winners: Sequence[Record]) -> pa.Tab
 
 
 def _predictions_table(plan: Plan, final: Record) -> pa.Table:
-    names, test = get_task(plan.identity.task).labels, plan.inputs.splits[final.seed].test
-    probabilities = final.test_probabilities or []
+    task, test = plan.task, plan.inputs.splits[final.seed].test
+    probabilities = np.array(final.test_probabilities)
+
+    def named(members: np.ndarray) -> pa.Array:
+        names = [list(compress(task.labels, row)) for row in members]
+        return (
+            pa.array(names, pa.list_(pa.string())) if task.multilabel else pa.array(row[0] for row in names)
+        )
+
     return pa.table(
         {
             "seed": [final.seed] * len(test),
-            "text": test.texts,
-            "label": [names[label] for label in test.labels],
-            "prediction": [names[row.index(max(row))] for row in probabilities],
-            **{f"probability_{name}": [row[i] for row in probabilities] for i, name in enumerate(names)},
+            **dict(zip(TEXT_SLOTS, zip(*map(sides, test.texts), strict=True), strict=False)),
+            "label": named(membership(test.labels, len(task.labels))),
+            "prediction": named(decisions(probabilities, task.multilabel)),
+            **{f"probability_{name}": probabilities[:, i] for i, name in enumerate(task.labels)},
         }
     )

@@ -194,7 +194,7 @@ def _metrics(record: Record) -> Iterator[tuple[str, float, int]]:
     for evaluation in record.curve:
         yield from ((f"curve/dev_{name}", value, evaluation.step) for name, value in evaluation.dev.items())
         yield from (
-            (f"curve/{name}_loss", value, evaluation.step) for name, value in evaluation.train.items()
+            (f"curve/train_{name}", value, evaluation.step) for name, value in evaluation.train.items()
         )
     if not record.failed:
         yield "best_step", record.best.step, 0

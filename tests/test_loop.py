@@ -8,6 +8,7 @@ import tiny
 
 from trainables.loop import Diverged
 from trainables.ranking import best_evaluation, merit
+from trainables.sampling import batches
 
 DART_SCL = {"prompt": "dart", "fluency_weight": 1, "contrastive": "scl"}
 
@@ -126,3 +127,20 @@ def test_training_needs_no_ray_mlflow_datasets_or_sklearn():
         [sys.executable, "-c", program], cwd=tiny.__file__.removesuffix("tiny.py"), capture_output=True
     )
     assert run.stdout == b"True\n", run.stderr.decode()
+
+
+def test_accumulated_batches_equal_one_large_batch():
+    no_dropout = {"hidden_dropout_prob": 0, "attention_probs_dropout_prob": 0}
+    whole, halves = (
+        tiny.train(tiny.backbone(**no_dropout), tiny.trial(epochs=2, **values)).curve
+        for values in ({"batch_size": 8}, {"batch_size": 4, "accumulation": 2})
+    )
+    assert [each.step for each in halves] == [2, 4]
+    assert halves[-1].dev == pytest.approx(whole[-1].dev, rel=1e-4)
+
+
+@pytest.mark.parametrize(("power", "share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
+def test_sampling_favours_rare_classes_by_the_given_power(power, share):
+    classes = np.array([0] * 180 + [1] * 20)
+    stream = batches(classes, 2, power, np.random.default_rng(0))
+    assert np.mean([classes[next(stream)] for _ in range(2000)]) == pytest.approx(share, abs=0.02)

@@ -21,3 +21,18 @@ def test_scores_are_scikit_learns(seed):
     if classes == 2:
         expected["f1"] = metrics.f1_score(labels, predictions, zero_division=0)
     assert score(labels, logits) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_multilabel_scores_are_scikit_learns(seed):
+    rng = np.random.default_rng(seed)
+    truth, logits = rng.random((30, 4)) < 0.4, rng.normal(size=(30, 4))
+    scores = score([tuple(np.flatnonzero(row)) for row in truth], logits)
+    expected = {
+        f"{kind}_f1": metrics.f1_score(truth, logits > 0, average=kind)
+        for kind in ("micro", "macro", "weighted")
+    }
+    expected["map"] = metrics.average_precision_score(truth, logits)
+    expected["accuracy"] = metrics.accuracy_score(truth, logits > 0)
+    expected["loss"] = sum(metrics.log_loss(truth[:, c], 1 / (1 + np.exp(-logits[:, c]))) for c in range(4))
+    assert scores == pytest.approx(expected)

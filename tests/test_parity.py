@@ -3,6 +3,7 @@
 import copy
 import math
 
+import formulas
 import numpy as np
 import pytest
 import tiny
@@ -13,7 +14,9 @@ from trainables.batch import pack
 from trainables.classifier import Classifier
 from trainables.errors import InputError
 from trainables.fluency import fluency_rows
+from trainables.objective import Objective
 from trainables.optimizer import Optimizer
+from trainables.rows import Rows, membership
 
 PACKED = ["bert", "roberta", "xlm-roberta", "distilbert", "modernbert"]
 PADDED = ["albert", "electra", "deberta-v2", "mobilebert", "mpnet", "camembert", "longformer", "rembert"]
@@ -52,7 +55,7 @@ def test_logits_and_gradients_match_stock(kind, device):
     ours = backbone.read(batch, batch.masks).vocabulary_logits()
     torch.testing.assert_close(ours.cpu(), at_mask, atol=1e-4, rtol=1e-4)
     np.testing.assert_allclose(classifier.predict(data.texts), expected.detach(), atol=1e-4)
-    classifier.losses(rows, data.labels, np.random.default_rng(0))["total"].backward()
+    Objective(classifier, data)(range(6), np.random.default_rng(0))["total"].backward()
     assert_same_gradients(backbone.model, stock)
 
 
@@ -62,8 +65,7 @@ def test_untrained_dart_equals_the_discrete_prompt_and_its_vectors_get_gradient(
     backbone.check_against_stock()
     discrete = Classifier(backbone, tiny.config(fluency_weight=1), "fp32")
     dart = Classifier(backbone, tiny.config(prompt="dart", fluency_weight=1), "fp32")
-    rows = dart.encode(data.texts)
-    ours, plain = (each.losses(rows, data.labels, np.random.default_rng(0)) for each in (dart, discrete))
+    ours, plain = (Objective(each, data)(range(6), np.random.default_rng(0)) for each in (dart, discrete))
     torch.testing.assert_close(ours, plain)
 
     ours["total"].backward()
@@ -83,19 +85,6 @@ def test_dart_uses_its_vectors_in_place_of_the_words():
     np.testing.assert_allclose(dart.predict(texts), expected, atol=1e-5)
 
 
-def plain_scl(vectors, labels, temperature):
-    total = 0.0
-    for i, label in enumerate(labels):
-        others = [k for k in range(len(labels)) if k != i]
-        partners = [j for j in others if labels[j] == label]
-        for j in partners:
-            denominator = sum(torch.exp(vectors[i] @ vectors[k] / temperature) for k in others)
-            total = total - torch.log(torch.exp(vectors[i] @ vectors[j] / temperature) / denominator) / len(
-                partners
-            )
-    return total / len(labels)
-
-
 @pytest.mark.parametrize("kind", ["roberta", "bert", "albert"])
 def test_one_batch_equals_separate_class_and_fluency_passes(kind):
     backbone, data = tiny.backbone(kind), tiny.rows(5, longest=30)
@@ -103,7 +92,7 @@ def test_one_batch_equals_separate_class_and_fluency_passes(kind):
     config = tiny.config(fluency_weight=0.7, contrastive="scl", contrastive_weight=0.3)
     classifier = Classifier(backbone, config, "fp32")
     rows = classifier.encode(data.texts)
-    losses = classifier.losses(rows, data.labels, np.random.default_rng(3))
+    losses = Objective(classifier, data)(range(5), np.random.default_rng(3))
     losses["total"].backward()
 
     words = backbone.tokenizer.convert_tokens_to_ids(["terrible", "great"])
@@ -111,9 +100,11 @@ def test_one_batch_equals_separate_class_and_fluency_passes(kind):
     output = stock_forward(stock, [row.ids for row in rows])
     class_loss = F.cross_entropy(output.logits[range(5), masks][:, words], torch.tensor(data.labels))
     states = output.hidden_states[-1]
-    contrastive = plain_scl(F.normalize((states[:, 0] + states[range(5), masks]) / 2), data.labels, 0.1)
+    contrastive = formulas.scl(F.normalize((states[:, 0] + states[range(5), masks]) / 2), data.labels, 0.1)
 
-    copies, _, _ = fluency_rows(rows, data.labels, classifier.layout, 0.1, np.random.default_rng(3))
+    copies, _, _ = fluency_rows(
+        rows, membership(data.labels, 2), classifier.layout, 0.1, np.random.default_rng(3)
+    )
     surprises = []
     for row, masked, label in zip(rows, copies, data.labels, strict=True):
         assert masked.ids[row.mask_at] == words[label]
@@ -123,7 +114,7 @@ def test_one_batch_equals_separate_class_and_fluency_passes(kind):
 
     total = class_loss + 0.7 * fluency + 0.3 * contrastive
     expected = {"class": class_loss, "fluency": fluency, "contrastive": contrastive, "total": total}
-    torch.testing.assert_close(losses, expected)
+    torch.testing.assert_close(losses, expected | {"contrastive_nonzero": torch.tensor(1.0)})
     total.backward()
     assert_same_gradients(backbone.model, stock)
 
@@ -135,7 +126,7 @@ def test_optimizer_matches_plain_adamw_with_clipping_and_linear_decay(max_grad_n
         prompt="dart", lr=1e-2, backbone_lr=1e-3, weight_decay=0.5, max_grad_norm=max_grad_norm
     )
     ours, plain = (Classifier(tiny.backbone(device=device), config, "fp32") for _ in range(2))
-    optimizer = Optimizer(ours, total_steps=4)
+    optimizer = Optimizer(Objective(ours, tiny.rows(2)), total_steps=4)
     groups = [
         {
             "params": [parameter],
@@ -178,3 +169,60 @@ def test_a_head_that_cannot_be_followed_is_refused():
         model.predictions.register_forward_hook(lambda module, args, logits: logits.tanh())
     with pytest.raises(InputError, match="albert, is not supported"):
         backbone.check_against_stock()
+
+
+@pytest.mark.parametrize("kind", ["bert", "roberta", "albert"])
+def test_fine_tuning_on_pairs_matches_stock_with_segment_ids(kind):
+    backbone = tiny.backbone(kind)
+    backbone.tokenizer.model_input_names = ["input_ids", "token_type_ids", "attention_mask"]
+    pairs = tuple(zip(tiny.rows(5).texts, tiny.rows(5, seed=1).texts, strict=True))
+    classifier = Classifier(backbone, tiny.config(prompt="none", template="{text} {mask} {text2}"), "fp32")
+    inputs = backbone.tokenizer(*map(list, zip(*pairs, strict=True)), padding=True, return_tensors="pt")
+    assert inputs["token_type_ids"].any()
+    expected = classifier.prompt.head[1](backbone.pretrained.base_model(**inputs).last_hidden_state[:, 0])
+    np.testing.assert_allclose(classifier.predict(pairs), expected.detach(), atol=1e-5)
+
+
+@pytest.mark.parametrize("kind", ["roberta", "modernbert", "albert"])
+@pytest.mark.parametrize(
+    ("prompt", "sentence", "slots"),
+    [
+        ("continuous", "a a a <mask> {}", lambda mask: [1, 2, 3]),
+        ("hybrid", "a a a {} It was <mask>.", lambda mask: [1, 2, 3]),
+        ("ptuning", "{} a a <mask> a", lambda mask: [mask - 2, mask - 1, mask + 1]),
+    ],
+)
+def test_encoded_prompts_match_stock_given_the_same_embeddings(kind, prompt, sentence, slots):
+    backbone, texts = tiny.backbone(kind), tiny.rows(3).texts
+    classifier = Classifier(backbone, tiny.config(prompt=prompt, virtual_tokens=3), "fp32")
+    words = backbone.tokenizer.convert_tokens_to_ids(["terrible", "great"])
+    for text, ours in zip(texts, classifier.predict(texts), strict=True):
+        ids = backbone.tokenizer(sentence.format(text))["input_ids"]
+        with torch.no_grad():
+            embedded = backbone.pretrained.get_input_embeddings()(torch.tensor(ids))
+            embedded[slots(ids.index(4))] = classifier.prompt.template_vectors()
+            expected = backbone.pretrained(inputs_embeds=embedded[None]).logits[0, ids.index(4), words]
+        np.testing.assert_allclose(ours, expected, atol=1e-5)
+
+
+def test_a_label_of_several_tokens_scores_the_mean_of_its_pieces():
+    backbone = tiny.backbone()
+    classifier = Classifier(backbone, tiny.config(label_words=("very dull", "fun")), "fp32")
+    ids = backbone.tokenizer("film It was <mask>.")["input_ids"]
+    logits = stock_forward(backbone.pretrained, [ids]).logits[0, ids.index(4)].detach()
+    very, dull, fun = logits[backbone.tokenizer.convert_tokens_to_ids(["very", "dull", "fun"])]
+    np.testing.assert_allclose(classifier.predict(("film",))[0], [(very + dull) / 2, fun], atol=1e-5)
+
+
+def test_the_multilabel_loss_is_binary_for_each_label_and_starts_at_the_labels_odds():
+    data = Rows(tiny.rows(4).texts, ((0,), (0, 1), (0, 2), (0, 1)))
+    classifier = Classifier(tiny.backbone(), tiny.config(label_words=("dull", "fun", "okay")), "fp32")
+    loss = Objective(classifier, data)(range(4), np.random.default_rng(0))["class"]
+    logits = classifier.predict(data.texts)
+    np.testing.assert_allclose(logits.mean(0), np.log([4.5 / 0.5, 2.5 / 2.5, 1.5 / 3.5]), atol=1e-5)
+    expected = sum(
+        -math.log(1 / (1 + math.exp(-logit if label in labels else logit)))
+        for row, labels in zip(logits, data.labels, strict=True)
+        for label, logit in enumerate(row)
+    )
+    assert loss.item() == pytest.approx(expected / 4, rel=1e-5)

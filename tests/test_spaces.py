@@ -1,6 +1,8 @@
 import pytest
+from workspace import invoke
 
 from search_spaces.space import BUILT_IN
+from sweep.data.tasks import TASKS
 from sweep.plan import QUICK_MODEL, Request, make_plan
 from sweep.search import Strategy
 from trainables.errors import InputError
@@ -36,8 +38,41 @@ def test_dart_scl_is_the_papers_grid():
 
 
 @pytest.mark.parametrize("name", BUILT_IN)
-def test_every_built_in_space_plans(name):
-    assert plan(name).trials >= 1
+def test_every_built_in_space_plans_the_method_that_it_names(name):
+    prompt, _, term = name.removesuffix("_topics").partition("_")
+    for point in plan(name).grid.points:
+        assert (point.prompt, point.contrastive) == (prompt.replace("finetune", "none"), term or "none")
+        assert point.fluency_weight == (prompt == "dart")
+        assert point.class_weight == (0.5 if prompt == "finetune" and term else 1)
+
+
+@pytest.mark.parametrize(
+    ("space", "task", "trials", "values"),
+    [
+        ("ptuning_bbscl_random", "sst2", 400, {"accumulation": 1, "max_length": 128}),
+        ("dart_scl", "mnli", 240, {"accumulation": 2, "max_length": 256}),
+        ("dart_scl", "ade", 2, {"lr": 5e-5, "weight_decay": 0.01, "batch_size": 4, "metric": "f1"}),
+        ("hybrid", "sib200", 24, {"lr": 1e-5, "batch_size": 32, "epochs": 50, "virtual_tokens": 6}),
+        ("dart_bbscl_partition", "trec", 400, {"multiclass": "one_vs_all"}),
+        ("finetune_scl", "trec", 5, {"multiclass": "one_vs_all", "epochs": 100, "template": "{text}"}),
+        ("continuous", "wcm", 24, {"template": "{virtual} {mask} {text}"}),
+    ],
+)
+def test_per_task_grids(space, task, trials, values):
+    planned = plan(space, task=task)
+    assert (planned.trials, planned.grid.points[0].model_dump(include=set(values))) == (trials, values)
+
+
+def test_a_users_value_overrules_the_per_task_value_of_the_space_it_extends(tmp_path):
+    (tmp_path / "a.yaml").write_text("extends: dart\nconfig: {lr: [1e-3, 1e-4]}\ntasks: {cr: {lr: 1e-2}}")
+    assert plan("a.yaml", task="ade").grid.swept == {"lr": (1e-3, 1e-4)}
+    assert plan("a.yaml", task="cr").grid.axes["lr"] == (1e-2,)
+
+
+def test_list_shows_every_space_and_task():
+    listed = {line.split()[0] for line in invoke("run", "--list").stdout.splitlines() if line.startswith(" ")}
+    assert (len(BUILT_IN), len(TASKS)) == (19, 17)
+    assert listed == {*BUILT_IN, *TASKS}
 
 
 def test_set_fixes_and_sweeps():
@@ -66,6 +101,7 @@ def test_quick_yields_to_the_users_own_choices():
 
 def test_points_that_cannot_differ_are_one_trial():
     assert plan("dart_scl", "max_steps=0").trials == 5
+    assert len(plan("hybrid", "prompt=none,discrete,hybrid").grid.points) == 1 + 1 + 8
     assert len(plan("discrete", "contrastive=none,scl", "temperature=0.1,0.2,0.3").grid.points) == 4
 
 
@@ -97,6 +133,7 @@ def test_ranges_are_for_optuna(tmp_path):
         ("extends: dart\nconfig: {lr: {low: 1, high: 0.1}}", "low below high"),
         ("extends: dart\nconfig: {lr: {low: -1, high: 0.1}}", "lr cannot be -1"),
         ("extends: dart\nconfig: {temperature: [0.1, 0.2]}", "no effect, because contrastive is none"),
+        ("extends: dart\ntasks: {mnlli: {lr: 1}}", "Did you mean 'mnli'"),
         ("extends: a.yaml", "extends itself"),
         ("config: {lr: 1e-5}", "names no task"),
         ("config:\n  template: {text} is {mask}", "not readable as YAML.*line 2"),

@@ -9,8 +9,10 @@ from dataclasses import replace
 
 import pytest
 import tiny
+from corpora import write_wcm
 from workspace import Workspace, invoke, invoke_json, write_tsv
 
+from sweep.data.tasks import TASKS
 from sweep.hardware import Machine
 from sweep.local_ray import local_ray
 from trainables.backbone import Backbone
@@ -247,3 +249,42 @@ def test_a_record_that_cannot_be_written_stops_the_sweep_with_the_cause(space, s
         failed = invoke(*space.arguments(lr="1e-4,1e-2,1e-3"))
     assert (failed.exit_code, "No space left on device" in failed.stderr) == (1, True)
     assert space.run()["seeds"] == swept["seeds"]
+
+
+# Between them, these also run each prompt and each contrastive term through a worker.
+SPACE_OF = {
+    "demo": "dart_scl",
+    "sst2": "finetune_bbscl_random",
+    "mr": "ptuning",
+    "cr": "dart_scl_oversample",
+    "subj": "discrete",
+    "trec": "ptuning_bbscl_partition",
+    "mnli": "dart_scl",
+    "snli": "finetune",
+    "qnli": "continuous",
+    "mrpc": "ptuning_scl",
+    "qqp": "hybrid",
+    "overruling": "dart_bbscl_random",
+    "tc": "ptuning_scl_oversample",
+    "ade": "finetune_scl",
+    "wcm": "hybrid",
+    "sib200": "finetune_topics",
+    "goemotions": "dart_bbscl_partition",
+}
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_every_task_finishes_a_short_sweep(space, request, name):
+    write_wcm(space.data / "topics/wcm")
+    data = space.data if name in ("wcm", "demo") else request.getfixturevalue("real_data")
+    where = ["--task", name, "--data-dir", data, "--model", space.model, "--out", space.out]
+    short = ["--seeds", "13", "--quick", "--set", "lr=1e-3", "--set", "max_steps=2"]
+    summary = invoke_json("run", "--space", SPACE_OF[name], *where, *short)
+    task, rows = TASKS[name], space.table("predictions")
+    assert (summary["metric"], counts(summary)) == (task.metric, (1, 1, 0, 0))
+    assert set(summary["test"]) == {*task.metrics, "loss"}
+    assert ("text2" in rows[0], isinstance(rows[0]["label"], list)) == (task.is_pair, task.multilabel)
+    assert (
+        statistics.mean(row["label"] == row["prediction"] for row in rows)
+        == summary["test"]["accuracy"]["mean"]
+    )

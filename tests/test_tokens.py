@@ -14,7 +14,7 @@ pretrained = cache(AutoTokenizer.from_pretrained)
 
 
 def layout(name, template="{text} [It was] {mask}[.]", words=("terrible", "great"), max_length=32):
-    return Layout(pretrained(name), template, words, max_length)
+    return Layout(pretrained(name), template, words, max_length, soft_words=True)
 
 
 def test_template_parts():
@@ -31,8 +31,10 @@ def test_template_parts():
 @pytest.mark.parametrize(
     ("template", "message"),
     [
-        ("{text} It was", r"needs \{mask\} exactly once"),
-        ("{text} {mask} {text}", r"needs \{text\} exactly once"),
+        ("It was {mask}", r"needs \{text\}"),
+        ("{text} {mask} {text}", r"\{text\} only once"),
+        ("{text:lowr} {mask}", "Did you mean 'lower'"),
+        ("{text} {mask:lower}", "Only a text slot"),
         ("{text} {MASK}", "Did you mean 'mask'"),
         ("{text} [It was {mask}", r"Unmatched '\[' at character 8"),
     ],
@@ -96,3 +98,42 @@ def test_rows_are_cut_to_the_positions_that_the_model_has(kind, longest):
     classifier = Classifier(tiny.backbone(kind, max_position_embeddings=40), tiny.config(), "fp32")
     assert len(classifier.encode(("film " * 99,))[0].ids) == longest
     assert classifier.predict(("film " * 99,)).shape == (1, 2)
+
+
+@pytest.mark.parametrize("name", TOKENIZERS)
+def test_pairs_are_edited_and_joined_as_the_template_says(name):
+    tokenizer, pair = pretrained(name), ("A dog runs!", "It moves.")
+    [row] = layout(name, "{text:bare}[?] {mask}[,] {text2:lower}", ("No", "Yes")).encode([pair])
+    assert tokenizer.decode(row.ids[row.text_at]).strip().lower() == "a dog runs it moves."
+    assert row.ids[row.mask_at] == tokenizer.mask_token_id
+    assert row.ids[row.mask_at + 2 :].tolist() == tokenizer(" it moves.")["input_ids"][1:]
+
+    [row], stock = layout(name, "{text}{sep}{text2}").encode([pair]), tokenizer(*pair)
+    assert row.ids.tolist() == stock["input_ids"]
+    assert row.segments.tolist() == stock.get("token_type_ids", [0] * len(row.ids))
+
+
+@pytest.mark.parametrize(("lengths", "kept"), [((50, 3), (10, 3)), ((3, 50), (3, 10)), ((40, 50), (6, 7))])
+def test_the_longer_text_of_a_pair_is_cut_first(lengths, kept):
+    built = Layout(tiny.tokenizer(), "{text} {mask} {text2}", ("dull", "fun"), 16)
+    [row] = built.encode([("film " * lengths[0], "cast " * lengths[1])])
+    expected = ["<s>", *["film"] * kept[0], "<mask>", *["cast"] * kept[1], "</s>"]
+    assert built.tokenizer.convert_ids_to_tokens(row.ids) == expected
+    assert row.mask_at == 1 + kept[0]
+
+
+@pytest.mark.parametrize(("virtual", "room"), [(1, 253), (202, 253), (400, 109)])
+def test_virtual_tokens_take_no_room_from_the_text_until_positions_run_out(virtual, room):
+    built = Layout(tiny.tokenizer(), "{virtual} {mask} {text}", ("dull", "fun"), 256, 512, False, virtual)
+    [row] = built.encode(["film " * 999])
+    assert len(row.text_at) == room
+    assert row.slots[1 : virtual + 1].tolist() == list(range(virtual))
+    assert built.tokenizer.pad_token_id not in row.ids
+
+
+@pytest.mark.parametrize("name", [TOKENIZERS[0], TOKENIZERS[2]])
+@pytest.mark.parametrize("template", ["这是{mask}新闻。{text}", "This is a {mask} text. {text}"])
+def test_label_words_in_any_script(name, template):
+    words = ("体育", "ساياھەت", "политика")
+    built = layout(name, template, words, max_length=64)
+    assert tuple(built.tokenizer.decode(ids).strip() for ids in built.label_ids) == words

@@ -52,7 +52,7 @@ def tokenizer():
     core.normalizer = normalizers.Lowercase()
     core.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
     core.post_processor = processors.TemplateProcessing(
-        "<s> $A </s>", special_tokens=[("<s>", 0), ("</s>", 2)]
+        "<s> $A </s>", "<s> $A </s> $B:1 </s>:1", special_tokens=[("<s>", 0), ("</s>", 2)]
     )
     names = {"cls": "<s>", "pad": "<pad>", "sep": "</s>", "unk": "<unk>", "mask": "<mask>"}
     return PreTrainedTokenizerFast(tokenizer_object=core, **{f"{k}_token": v for k, v in names.items()})
@@ -71,7 +71,8 @@ def model(kind="roberta", seed=0, **overrides):
         "eos_token_id": 2,
     }
     built = AutoModelForMaskedLM.from_config(AutoConfig.for_model(kind, **settings | overrides))
-    with torch.no_grad():  # biases start at zero, which would hide one that is left out
+    with torch.no_grad():  # these start at zero, unlike in a pretrained model, which would hide mistakes
+        built.get_input_embeddings().weight[1].normal_(std=0.1)
         for name, parameter in built.named_parameters():
             if name.endswith("bias"):
                 parameter.normal_(std=0.05)

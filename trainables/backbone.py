@@ -19,12 +19,15 @@ from trainables.tokens import NO_SLOT, TokenRow
 class Backbone:
     """A working copy of a pretrained model, which many trials use in turn."""
 
-    def __init__(self, pretrained: PreTrainedModel, tokenizer: Any, device: torch.device) -> None:
+    def __init__(
+        self, pretrained: PreTrainedModel, tokenizer: Any, device: torch.device, has_head: bool = True
+    ) -> None:
         # Never written to, so a checkpoint's memory map stays shared between workers.
         self.pretrained = pretrained.eval()
         self.model = copy.deepcopy(pretrained).to(device)
         self.tokenizer = tokenizer
         self.device = device
+        self.has_head = has_head
         self.packed = attention.can_pack(pretrained)
         if self.packed:
             attention.use_packed_attention(self.model)
@@ -42,12 +45,15 @@ class Backbone:
             raise InputError("It is not an encoder with a mask token.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise InputError("Its tokenizer files are missing.")
-        if report["missing_keys"]:
-            raise InputError(
-                f"It has no trained masked-LM head ({min(report['missing_keys'])} is missing), "
-                "and a prompt would read random weights."
-            )
-        return cls(model, tokenizer, device)
+        missing = sorted(report["missing_keys"])
+        for name in missing:
+            if name.startswith(f"{model.base_model_prefix}.") and "pooler" not in name:
+                raise InputError(f"Its weights lack {name}.")
+        return cls(model, tokenizer, device, has_head=all("pooler" in name for name in missing))
+
+    @property
+    def hidden_size(self) -> int:
+        return self.model.config.hidden_size
 
     @property
     def embeddings(self) -> Any:
@@ -72,17 +78,21 @@ class Backbone:
         if self.packed:
             positions = batch.positions + attention.first_position(self.model)
             inputs = {"input_ids": batch.ids[None], "position_ids": positions[None], "packed": batch}
-            places = torch.zeros_like(batch.positions), torch.arange(len(batch.ids), device=self.device)
+            layout = torch.arange(len(batch.ids), device=self.device)[None]
+            places = torch.zeros_like(batch.positions), layout[0]
         else:
-            ids = batch.ids[batch.grid].masked_fill(~batch.real, self.tokenizer.pad_token_id)
+            layout = batch.grid
+            ids = batch.ids[layout].masked_fill(~batch.real, self.tokenizer.pad_token_id)
             inputs = {"input_ids": ids, "attention_mask": batch.real.long()}
             places = batch.cells // ids.shape[1], batch.positions
+        if batch.segments is not None and getattr(self.model.config, "type_vocab_size", 0) > 1:
+            inputs["token_type_ids"] = batch.segments[layout]
 
         def place(tokens: Tensor) -> tuple[Tensor, Tensor]:
             return places[0][tokens], places[1][tokens]
 
         def insert_vectors(module: nn.Module, args: Any, embedded: Tensor) -> Tensor:
-            if vectors is None or args[0].ndim != 2:
+            if vectors is None or not len(batch.soft_at):
                 return embedded
             return embedded.index_put(place(batch.soft_at), vectors[batch.soft_slots].to(embedded.dtype))
 
@@ -126,4 +136,4 @@ class Backbone:
     def _sample_row(self, text: str) -> TokenRow:
         ids = np.array(self.tokenizer(f"{text} {self.tokenizer.mask_token}")["input_ids"])
         mask_at = ids.tolist().index(self.tokenizer.mask_token_id)
-        return TokenRow(ids, np.full_like(ids, NO_SLOT), np.arange(1, mask_at), mask_at)
+        return TokenRow(ids, np.full_like(ids, NO_SLOT), np.zeros_like(ids), np.arange(1, mask_at), mask_at)

@@ -16,6 +16,7 @@ class Batch:
 
     ids: Tensor  # [T]
     positions: Tensor  # [T]: within the token's own row
+    segments: Tensor | None  # [T], unless all are 0
     grid: Tensor  # [B, L]: the token in each cell; a padding cell repeats its row's last
     real: Tensor  # [B, L]: false on padding
     cells: Tensor  # [T]: each token's cell in the flattened grid
@@ -43,4 +44,8 @@ def pack(rows: Sequence[TokenRow], device: torch.device) -> Batch:
         "soft_at": soft_at,
         "soft_slots": slots[soft_at],
     }
-    return Batch(**{name: torch.from_numpy(array).to(device) for name, array in arrays.items()})
+    segments = np.concatenate([row.segments for row in rows])
+    return Batch(
+        segments=torch.from_numpy(segments).to(device) if segments.any() else None,
+        **{name: torch.from_numpy(array).to(device) for name, array in arrays.items()},
+    )

@@ -1,4 +1,4 @@
-"""A method: one prompt, an optional contrastive term and an optional fluency loss, on a backbone."""
+"""A backbone with a prompt: texts in, class logits out."""
 
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
@@ -6,108 +6,103 @@ from typing import Any
 
 import numpy as np
 import torch
-import torch.nn.functional as F
 from torch import Tensor, nn
 
 from trainables.backbone import Backbone
 from trainables.batch import pack
 from trainables.config import TrialConfig
-from trainables.contrastive import CONTRASTIVE_TERMS
-from trainables.fluency import fluency_rows
+from trainables.errors import InputError
+from trainables.head import Readout
 from trainables.prompts import PROMPTS
+from trainables.rows import Text
 from trainables.tokens import Layout, TokenRow
 
 # Enough for efficient matrix products, and few enough that rows of one batch are of like length.
 _PREDICTION_TOKENS = {"cpu": 2048, "cuda": 16384}
-
-
-def layout_for(backbone: Backbone, config: TrialConfig) -> Layout:
-    max_length = min(config.max_length, backbone.max_length)
-    return _layout(backbone.tokenizer, config.template, config.label_words, max_length)
-
 
 # A warm worker meets the same few templates and rows in trial after trial.
 _layout = lru_cache(maxsize=32)(Layout)
 _encode = lru_cache(maxsize=32)(Layout.encode)
 
 
+def layout_for(backbone: Backbone, config: TrialConfig) -> Layout:
+    prompt = PROMPTS[config.prompt]
+    if prompt.reads_mask and not backbone.has_head:
+        raise InputError(
+            f"The model has no trained masked-LM head, so a {config.prompt} prompt would read random "
+            "weights. Use another model, or the prompt none."
+        )
+    return _layout(
+        backbone.tokenizer,
+        prompt.arrange(config.template),
+        config.label_words,
+        config.max_length,
+        backbone.max_length,
+        prompt.soft_words,
+        config.virtual_tokens if prompt.virtual_tokens else 0,
+    )
+
+
 class Classifier(nn.Module):
+    offsets: Tensor
+
     def __init__(self, backbone: Backbone, config: TrialConfig, precision: str) -> None:
         super().__init__()
         self.backbone = backbone
         self.config = config
         self.precision = precision
         self.layout = layout_for(backbone, config)
-        self.model = backbone.model.eval()
+        self.model = backbone.model.eval().requires_grad_(not config.freeze_backbone)
         self.prompt = PROMPTS[config.prompt](backbone, self.layout, config)
-        term = CONTRASTIVE_TERMS.get(config.contrastive)
-        self.contrastive = term(config) if term else None
+        self.register_buffer("offsets", torch.zeros(len(config.label_words)))
         self.to(backbone.device)
 
-    def encode(self, texts: tuple[str, ...]) -> list[TokenRow]:
+    def encode(self, texts: tuple[Text, ...]) -> list[TokenRow]:
         return _encode(self.layout, texts)
 
-    def losses(
-        self, rows: Sequence[TokenRow], labels: Sequence[int], rng: np.random.Generator
-    ) -> dict[str, Tensor]:
-        """Each term of the loss and their weighted `total`, from one pass through the model."""
-        config, device, count = self.config, self.backbone.device, len(rows)
-        copies: list[TokenRow] = []
-        if config.fluency_weight:
-            copies, hidden_at, hidden_ids = fluency_rows(
-                rows, labels, self.layout, config.fluency_mask_rate, rng
-            )
+    def read(
+        self,
+        rows: Sequence[TokenRow],
+        vectors: Tensor,
+        copies: Sequence[TokenRow] = (),
+        at: Tensor | None = None,
+    ) -> tuple[Readout, Readout, Readout]:
+        """One pass, read at each row's first token, at its mask, and at the tokens `at` of the `copies`."""
+        batch, count = pack([*rows, *copies], self.backbone.device), len(rows)
+        tokens = [batch.starts[:count], batch.masks[:count]]
+        if at is not None:
+            tokens.append(batch.starts[count] + at)
+        with self.autocast():
+            readout = self.backbone.read(batch, torch.cat(tokens), vectors)
+        return readout[:count], readout[count : 2 * count], readout[2 * count :]
 
-        batch = pack([*rows, *copies], device)
-        read_at = [batch.starts[:count], batch.masks[:count]]
-        if copies:
-            read_at.append(batch.starts[count] + torch.from_numpy(hidden_at).to(device))
-        vectors = self._vectors(with_labels=bool(copies))
-        with self._autocast():
-            readout = self.backbone.read(batch, torch.cat(read_at), vectors)
-        first, mask, hidden = readout[:count], readout[count : 2 * count], readout[2 * count :]
-
-        targets = torch.tensor(labels, device=device)
-        terms = {"class": F.cross_entropy(self.prompt.logits(first, mask), targets)}
-        total = terms["class"]
-        if copies:
-            with self._autocast():
-                logits = hidden.vocabulary_logits()
-            terms["fluency"] = F.cross_entropy(logits.float(), torch.from_numpy(hidden_ids).to(device))
-            total = total + config.fluency_weight * terms["fluency"]
-        if self.contrastive:
-            representations = F.normalize(first.states.float() + mask.states.float())
-            terms["contrastive"] = self.contrastive(representations, targets)
-            total = total + config.contrastive_weight * terms["contrastive"]
-        return {**terms, "total": total}
+    def logits(self, first: Readout, mask: Readout) -> Tensor:
+        # In fp32: bf16 would round away the dev losses that break ties.
+        with torch.autocast(self.backbone.device.type, enabled=False):
+            return self.prompt.logits(first, mask) + self.offsets
 
     @torch.no_grad()
-    def predict(self, texts: tuple[str, ...]) -> np.ndarray:
+    def predict(self, texts: tuple[Text, ...]) -> np.ndarray:
         """Class logits, [texts, classes]."""
         self.eval()
-        rows, device = self.encode(texts), self.backbone.device
+        rows = self.encode(texts)
         order = np.argsort([len(row.ids) for row in rows], kind="stable")
-        vectors = self._vectors(with_labels=False)
-        logits = []
-        with self._autocast():  # around all batches, so that each weight is cast once
-            for chunk in _chunks([rows[i] for i in order], _PREDICTION_TOKENS[device.type]):
-                batch = pack(chunk, device)
-                readout = self.backbone.read(batch, torch.cat([batch.starts, batch.masks]), vectors)
-                with torch.autocast(device.type, enabled=False):
-                    logits.append(self.prompt.logits(readout[: len(chunk)], readout[len(chunk) :]))
+        chunks = _chunks([rows[i] for i in order], _PREDICTION_TOKENS[self.backbone.device.type])
+        vectors = self.prompt.template_vectors()
+        with self.autocast():  # around all batches, so that each weight is cast once
+            logits = [self.logits(*self.read(chunk, vectors)[:2]) for chunk in chunks]
         return torch.cat(logits).cpu().numpy()[np.argsort(order)]
 
-    def _vectors(self, with_labels: bool) -> Tensor | None:
-        """What the rows' soft slots index: the template's vectors, then the labels'."""
-        template = self.prompt.template_vectors()
-        if not with_labels:
-            return template
-        if template is None:
-            template = self.backbone.embeddings(self.prompt.soft_ids)
-        return torch.cat([template, self.prompt.label_inputs()])
+    def centre_on(self, texts: tuple[Text, ...], labels: np.ndarray) -> None:
+        """Shift each logit so that its mean over these rows is its label's log-odds among them.
 
-    def _autocast(self) -> Any:
-        # Class logits and losses stay outside: bf16 would round away the dev losses that break ties.
+        A softmax ignores the level of a word's logit, but a sigmoid would start with every label switched on.
+        """
+        shares = (labels.sum(0) + 0.5) / (len(labels) + 1)
+        shift = np.log(shares / (1 - shares)) - self.predict(texts).mean(0)
+        self.offsets += torch.from_numpy(shift).to(self.offsets)
+
+    def autocast(self) -> Any:
         return torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.precision == "bf16")
 
 

@@ -1,19 +1,43 @@
 """Every setting of one trial. Each field is a key that a space or `--set` can fix or sweep."""
 
 import math
+from collections.abc import Collection
 from typing import Annotated, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, StringConstraints, field_validator
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, StringConstraints, model_validator
 
 from trainables.contrastive import CONTRASTIVE_TERMS
 from trainables.errors import unknown_name
 from trainables.prompts import PROMPTS
-from trainables.template import parse_template
-
-Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
+from trainables.template import kinds_in, parse_template
 
 # What still decides the result when nothing trains.
-_ZERO_SHOT_KEYS = {"prompt", "template", "label_words", "max_length", "metric", "max_steps"}
+_ZERO_SHOT_KEYS = {"prompt", "template", "label_words", "virtual_tokens", "max_length", "metric", "max_steps"}
+_CONTRASTIVE_KEYS = (
+    "contrastive_weight",
+    "contrastive_reduction",
+    "temperature",
+    "multiclass",
+    "prototypes",
+    "projection_size",
+)
+
+
+def _one_of(kind: str, names: Collection[str]) -> AfterValidator:
+    def check(name: str) -> str:
+        if name not in names:
+            raise unknown_name(kind, name, names)
+        return name
+
+    return AfterValidator(check)
+
+
+def _parsing(template: str) -> str:
+    parse_template(template)
+    return template
+
+
+Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
 class TrialConfig(BaseModel):
@@ -21,40 +45,58 @@ class TrialConfig(BaseModel):
 
     model_config = ConfigDict(frozen=True, extra="forbid", allow_inf_nan=False, use_attribute_docstrings=True)
 
-    prompt: str = "discrete"
+    prompt: Annotated[str, _one_of("prompt", PROMPTS)] = "discrete"
     """The kind of prompt."""
-    template: str
+    template: Annotated[str, AfterValidator(_parsing)]
     """Where the text, the mask and the prompt's words stand."""
     label_words: tuple[Word, ...] = Field(min_length=2)
     """The word that stands for each class at the mask, in label order."""
+    virtual_tokens: int = Field(10, ge=1, le=8192)
+    """How many virtual tokens a continuous or hybrid prompt has."""
     max_length: int = Field(128, ge=8)
-    """Tokens per row, template included. Only text is cut."""
+    """Tokens per row, with the template but without virtual tokens. Only text is cut."""
+    freeze_backbone: bool = False
+    """Train only what the prompt and the contrastive term add."""
 
+    class_weight: float = Field(1.0, gt=0)
+    """Weight of the class loss."""
     fluency_weight: float = Field(0.0, ge=0)
     """Weight of the fluency loss; 0 skips its pass."""
     fluency_mask_rate: float = Field(0.1, gt=0, le=1)
     """Share of a text's tokens that the fluency loss masks."""
-    contrastive: str = "none"
+    contrastive: Annotated[str, _one_of("contrastive term", ["none", *CONTRASTIVE_TERMS])] = "none"
     """The contrastive term."""
     contrastive_weight: float = Field(0.5, ge=0)
     """Weight of the contrastive term."""
     contrastive_reduction: Literal["mean", "sum"] = "mean"
-    """How the anchors' contrastive losses combine."""
+    """How the anchors' contrastive losses combine within a group."""
     temperature: float = Field(0.1, gt=0)
     """Divides the cosine similarities of the contrastive term."""
+    multiclass: Literal["direct", "one_vs_all"] = "direct"
+    """Contrast all classes at once, or each against the rest."""
+    prototypes: bool = False
+    """Contrast each row with class means instead of other rows."""
+    projection_size: int = Field(0, ge=0, le=8192)
+    """Output size of a projection head before the contrastive term; 0 has none."""
+    bbscl_literal: bool = False
+    """BBSCL exactly as published, which is 0 for a batch with fewer than two minority rows."""
 
     lr: float = Field(1e-5, gt=0)
     """Learning rate of the prompt, and of the backbone unless `backbone_lr` is set."""
     backbone_lr: float | None = Field(None, gt=0)
     """Learning rate of the pretrained weights."""
     weight_decay: float = Field(0.01, ge=0)
-    """AdamW's decay. Biases, norms and prompt parameters have none."""
+    """AdamW's decay. Biases, norms and added parameters have none."""
     schedule: Literal["linear", "constant"] = "linear"
     """Whether the rates fall to zero over the run. There is no warm-up."""
     max_grad_norm: float = Field(1.0, ge=0)
     """Gradients are clipped to this norm; 0 turns clipping off."""
     batch_size: int = Field(8, ge=1)
     """Rows per batch."""
+    accumulation: int = Field(1, ge=1)
+    """Batches per update."""
+    sampling_power: float = Field(0.0, ge=0, le=1)
+    """Draw rows by their class's size to the minus this: 1 evens out the classes, and 0 shuffles epochs."""
 
     epochs: int = Field(10, ge=1)
     """Passes over the training rows."""
@@ -64,51 +106,64 @@ class TrialConfig(BaseModel):
     """Updates between dev evaluations; none means once an epoch. The last update is always evaluated."""
     patience: int = Field(0, ge=0)
     """Stop after this many evaluations without a new best; 0 never stops early."""
-    metric: Literal["accuracy", "macro_f1", "weighted_f1", "f1"] = "accuracy"
+    metric: Literal["accuracy", "macro_f1", "weighted_f1", "f1", "micro_f1", "map"] = "accuracy"
     """The dev metric that picks checkpoints and winners."""
 
-    @field_validator("prompt")
-    @classmethod
-    def _known_prompt(cls, name: str) -> str:
-        if name not in PROMPTS:
-            raise unknown_name("prompt", name, PROMPTS)
-        return name
-
-    @field_validator("contrastive")
-    @classmethod
-    def _known_term(cls, name: str) -> str:
-        if name != "none" and name not in CONTRASTIVE_TERMS:
-            raise unknown_name("contrastive term", name, ["none", *CONTRASTIVE_TERMS])
-        return name
-
-    @field_validator("template")
-    @classmethod
-    def _parses(cls, template: str) -> str:
-        parse_template(template)
-        return template
+    @model_validator(mode="after")
+    def _suits_the_prompt(self) -> Self:
+        prompt = PROMPTS[self.prompt]
+        kinds = kinds_in(prompt.arrange(self.template))
+        if prompt.reads_mask and "mask" not in kinds:
+            raise ValueError(f"A {self.prompt} prompt needs {{mask}} in its template")
+        if prompt.soft_words and "soft" not in kinds and not prompt.trains_embeddings:
+            raise ValueError(
+                f"A {self.prompt} prompt needs words in square brackets, as in '{{text}} [It was] {{mask}}'"
+            )
+        if self.fluency_weight and not prompt.reads_mask:
+            raise ValueError("The fluency loss needs a prompt with a mask. Set fluency_weight=0")
+        if self.freeze_backbone and not prompt.has_parameters:
+            raise ValueError(f"With freeze_backbone, a {self.prompt} prompt has nothing to train")
+        return self
 
     def steps_per_epoch(self, rows: int) -> int:
-        return math.ceil(rows / self.batch_size)
+        return math.ceil(rows / (self.batch_size * self.accumulation))
 
     def total_steps(self, rows: int) -> int:
         return self.epochs * self.steps_per_epoch(rows) if self.max_steps is None else self.max_steps
 
     def inert_keys(self) -> dict[str, str]:
         """The keys that cannot affect this trial, each with the reason."""
-        inert: dict[str, str] = {}
-        if self.contrastive == "none":
-            keys = ("contrastive_weight", "contrastive_reduction", "temperature")
-            inert |= dict.fromkeys(keys, "contrastive is none")
-        if self.fluency_weight == 0:
-            inert["fluency_mask_rate"] = "fluency_weight is 0"
-        if self.max_steps is not None:
-            inert["epochs"] = "max_steps overrides it"
-        if self.backbone_lr is not None and not PROMPTS[self.prompt].has_parameters:
-            inert["lr"] = f"backbone_lr is set and a {self.prompt} prompt has no parameters of its own"
-        return inert
+        prompt, because = PROMPTS[self.prompt], f"prompt is {self.prompt}"
+        untrained_prompt = self.backbone_lr is not None and not (
+            prompt.has_parameters or self.projection_size
+        )
+        rules = [
+            (not prompt.virtual_tokens, ["virtual_tokens"], because),
+            (not prompt.reads_mask, ["label_words"], because),
+            (
+                prompt.ignores_words_of(self.template),
+                ["template"],
+                because + ("" if not prompt.reads_mask else " and it lacks {virtual}"),
+            ),
+            (len(self.label_words) == 2, ["multiclass"], "there are only two classes"),
+            (self.contrastive == "none", _CONTRASTIVE_KEYS, "contrastive is none"),
+            (
+                not self.contrastive.startswith("bbscl"),
+                ["bbscl_literal"],
+                f"contrastive is {self.contrastive}",
+            ),
+            (self.fluency_weight == 0, ["fluency_mask_rate"], "fluency_weight is 0"),
+            (self.max_steps is not None, ["epochs"], "max_steps overrides it"),
+            (self.freeze_backbone, ["backbone_lr", "weight_decay"], "the backbone is frozen"),
+            (untrained_prompt, ["lr"], f"backbone_lr is set and a {self.prompt} prompt has no parameters"),
+        ]
+        return {key: reason for applies, keys, reason in rules if applies for key in keys}
 
     def canonical(self) -> Self:
         """This config with its inert keys at their defaults, so that equal trials compare equal."""
-        fields = type(self).model_fields
-        inert = fields.keys() - _ZERO_SHOT_KEYS if self.max_steps == 0 else self.inert_keys().keys()
-        return self.model_copy(update={key: fields[key].default for key in inert})
+        fields, prompt = type(self).model_fields, PROMPTS[self.prompt]
+        inert = self.inert_keys().keys() | (fields.keys() - _ZERO_SHOT_KEYS if self.max_steps == 0 else set())
+        values = {key: fields[key].default for key in inert} | {"template": prompt.arrange(self.template)}
+        if "label_words" in inert:  # only their number matters
+            values["label_words"] = tuple(str(label) for label in range(len(self.label_words)))
+        return self.model_copy(update=values)

@@ -9,16 +9,20 @@ from trainables.tokens import Layout, TokenRow
 
 
 def fluency_rows(
-    rows: Sequence[TokenRow], labels: Sequence[int], layout: Layout, rate: float, rng: np.random.Generator
+    rows: Sequence[TokenRow], labels: np.ndarray, layout: Layout, rate: float, rng: np.random.Generator
 ) -> tuple[list[TokenRow], np.ndarray, np.ndarray]:
-    """The copies, the indices of their hidden tokens when laid end to end, and those tokens' ids."""
+    """The copies, the indices of their hidden tokens when laid end to end, and those tokens' ids.
+
+    `labels` is [rows, classes]. A row with several labels shows one of them at random.
+    """
     copies = []
     hidden_at: list[int] = []
     targets: list[int] = []
     start = 0
-    for row, label in zip(rows, labels, strict=True):
-        if not len(row.text_at):
+    for row, gold in zip(rows, labels, strict=True):
+        if not (len(row.text_at) and gold.any()):
             continue
+        label = rng.choice(np.flatnonzero(gold))
         hidden = rng.choice(row.text_at, max(1, round(rate * len(row.text_at))), replace=False)
         ids, slots = row.ids.copy(), row.slots.copy()
         ids[hidden] = layout.mask_id

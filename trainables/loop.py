@@ -1,7 +1,8 @@
 """The training loop of every method."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from itertools import islice
 
 import numpy as np
 import torch
@@ -9,11 +10,14 @@ from torch import Tensor
 
 from trainables.backbone import Backbone
 from trainables.classifier import Classifier
+from trainables.objective import Objective
 from trainables.optimizer import Optimizer
 from trainables.ranking import Evaluation, best_evaluation
+from trainables.rows import Label, rarest_labels
+from trainables.sampling import batches
 from trainables.trial import Trial
 
-Scorer = Callable[[Sequence[int], np.ndarray], dict[str, float]]
+Scorer = Callable[[Sequence[Label], np.ndarray], dict[str, float]]
 
 
 class Diverged(ArithmeticError):
@@ -47,11 +51,13 @@ class Training:
         self._step = 0
         self._last_step = config.total_steps(rows) if stop_at is None else stop_at
         self._interval = config.eval_every or config.steps_per_epoch(rows)
-        self._optimizer = Optimizer(self.classifier, config.total_steps(rows))
-        self._rows = self.classifier.encode(trial.train.texts)
+        self._objective = Objective(self.classifier, trial.train)
+        self._optimizer = Optimizer(self._objective, config.total_steps(rows))
         # Separate streams, so that methods which differ in their losses still see the same batches.
         order_rng, self._loss_rng = np.random.default_rng(trial.seed).spawn(2)
-        self._batches = _shuffled_batches(rows, config.batch_size, order_rng)
+        classes = rarest_labels(self._objective.labels)
+        self._batches = batches(classes, config.batch_size, config.sampling_power, order_rng)
+        self._weights = [parameter for parameter in self.classifier.parameters() if parameter.requires_grad]
         self._best_weights: list[Tensor] = []
 
     def advance(self) -> Evaluation:
@@ -74,29 +80,24 @@ class Training:
         return latest
 
     def _train(self, steps: int) -> dict[str, float]:
-        self.classifier.train()
+        self._objective.train()
+        accumulation = self._trial.config.accumulation
         history: dict[str, list[Tensor]] = defaultdict(list)
         for _ in range(steps):
-            batch = next(self._batches)
-            labels = [self._trial.train.labels[i] for i in batch]
-            losses = self.classifier.losses([self._rows[i] for i in batch], labels, self._loss_rng)
-            losses["total"].backward()
+            for batch in islice(self._batches, accumulation):
+                losses = self._objective(batch, self._loss_rng)
+                (losses["total"] / accumulation).backward()
+                for name, loss in losses.items():
+                    history[name].append(loss.detach())  # read later, so that a GPU need not wait each step
             self._optimizer.step()
-            for name, loss in losses.items():
-                history[name].append(loss.detach())  # read later, so that a GPU need not wait each step
         self._step += steps
         return {name: torch.stack(values).mean().item() for name, values in history.items()}
 
     def _save_weights(self) -> None:
         self._best_weights.clear()  # first, so that two spare copies never coexist
-        self._best_weights += [parameter.detach().clone() for parameter in self.classifier.parameters()]
+        self._best_weights += [parameter.detach().clone() for parameter in self._weights]
 
     @torch.no_grad()
     def _restore_weights(self) -> None:
-        for parameter, best in zip(self.classifier.parameters(), self._best_weights, strict=True):
+        for parameter, best in zip(self._weights, self._best_weights, strict=True):
             parameter.copy_(best)
-
-
-def _shuffled_batches(rows: int, batch_size: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    while True:
-        yield from np.split(rng.permutation(rows), range(batch_size, rows, batch_size))

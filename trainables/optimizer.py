@@ -5,15 +5,16 @@ from collections import defaultdict
 import torch
 from torch import nn
 
-from trainables.classifier import Classifier
+from trainables.objective import Objective
 
 
 class Optimizer:
-    def __init__(self, classifier: Classifier, total_steps: int) -> None:
+    def __init__(self, objective: Objective, total_steps: int) -> None:
+        classifier = objective.classifier
         self._config = config = classifier.config
         self._total_steps = total_steps
         self._steps_taken = 0
-        self._parameters = list(classifier.parameters())
+        self._parameters = [parameter for parameter in objective.parameters() if parameter.requires_grad]
 
         pretrained = set(classifier.model.parameters())
         fast = classifier.backbone.embeddings.weight if classifier.prompt.trains_embeddings else None

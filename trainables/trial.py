@@ -7,7 +7,7 @@ import numpy as np
 
 from trainables.config import TrialConfig
 from trainables.ranking import Evaluation
-from trainables.rows import Rows, digest
+from trainables.rows import Rows, Text, digest
 
 # Raise this with any change that gives the same trial another result. Older ledger entries then go unused.
 ENGINE = 1
@@ -37,7 +37,7 @@ class Job:
 
     trial: Trial
     threads: int
-    test_texts: tuple[str, ...] | None = field(default=None, repr=False)
+    test_texts: tuple[Text, ...] | None = field(default=None, repr=False)
     stop_at: int | None = None  # the best update, where a search has found it already
 
     @property

@@ -1,40 +1,154 @@
-"""Few-shot train and dev rows, drawn from a pool as LM-BFF draws them."""
+"""How a seed's train, dev and test rows are drawn from a corpus. No draw puts a text in two of them."""
 
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass
 
 import numpy as np
 
+from sweep.data.files import Corpus
 from trainables.errors import InputError
-from trainables.rows import Rows
+from trainables.rows import Rows, Text, is_multilabel, membership, rarest_labels, sides
+
+Shots = Sequence[int] | None  # training rows of each class; None keeps the classes' proportions
+
+_RAFT_DEV_PER_CLASS = 50
+TOPIC_TRAIN, _TOPIC_DEV, _TOPIC_TEST = 100, 100, 385
 
 
-def draw(
-    pool: Rows, labels: Sequence[str], shots: Sequence[int], seed: int, exclude: Sequence[str] | None
-) -> tuple[Rows, Rows]:
-    """`shots[label]` rows of each class for train, and the next as many for dev.
+@dataclass(frozen=True)
+class Split:
+    train: Rows
+    dev: Rows
+    test: Rows
 
-    No text is drawn twice or taken from `exclude`. With None, as in LM-BFF itself, repeats stay.
+    @property
+    def repeated_texts(self) -> set[tuple[str, ...]]:
+        """Test texts that train or dev holds too, as a few of LM-BFF's published splits do."""
+        return {*map(comparable, self.train.texts + self.dev.texts)} & {*map(comparable, self.test.texts)}
+
+
+def comparable(text: Text) -> tuple[str, ...]:
+    """Texts that differ only in case or spacing count as the same."""
+    return tuple(" ".join(side.casefold().split()) for side in sides(text))
+
+
+def shuffled_groups(classes: Sequence[Hashable], seed: int) -> dict[Hashable, list[int]]:
+    """LM-BFF's order: one permutation of all rows, grouped by class in order of first appearance."""
+    groups = defaultdict(list)
+    for index in np.random.RandomState(seed).permutation(len(classes)).tolist():
+        groups[classes[index]].append(index)
+    return groups
+
+
+def k_shot(
+    corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int, keep_repeats: bool = False
+) -> Split:
+    """Of each class, the first rows train and the next as many are dev. The test rows are given.
+
+    Only LM-BFF's published splits need `keep_repeats`. A multilabel row counts towards its rarest label.
     """
-    taken = {comparable(text) for text in exclude or ()}
-    groups: dict[int, list[int]] = {}
-    for index in np.random.RandomState(seed).permutation(len(pool)).tolist():
-        text = comparable(pool.texts[index])
-        if exclude is None or text not in taken:
-            taken.add(text)
-            groups.setdefault(pool.labels[index], []).append(index)
+    assert shots
+    pool, test = corpus["pool"], corpus["test"]
+    taken = None if keep_repeats else {side for text in test.texts for side in comparable(text)}
+    train, dev = _deal(pool, labels, [shots, shots], seed, taken)
+    return Split(pool.take(train), pool.take(dev), test)
 
-    short = [
-        f"'{name}' needs {2 * shots[label]} and has {len(groups.get(label, ()))}"
-        for label, name in enumerate(labels)
-        if len(groups.get(label, ())) < 2 * shots[label]
-    ]
+
+def raft(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int) -> Split:
+    """Balanced dev rows, drawn first so that they are the same at every imbalance. The rest is test."""
+    assert shots
+    pool = _distinct(corpus["pool"])
+    dev, train = _deal(pool, labels, [[_RAFT_DEV_PER_CLASS] * len(labels), shots], seed, None)
+    return _with_the_rest(pool, train, dev, range(len(pool)))
+
+
+def two_languages(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int) -> Split:
+    """From a sample in which each language has half of the rows, as far as the second has enough."""
+    rng, total = np.random.default_rng(seed), TOPIC_TRAIN + _TOPIC_DEV + _TOPIC_TEST
+    first, second = (_distinct(rows) for rows in corpus.values())
+    second = second.take(_proportional_order(second, rng)[: total // 2])
+    first = first.take(_proportional_order(first, rng)[: total - len(second)])
+    return _topics(first + second, labels, shots, seed)
+
+
+def translations(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int) -> Split:
+    """Each sentence is used in one of its two languages, so no split holds a translation of another's."""
+    first, second = corpus.values()
+    if first.labels != second.labels:
+        raise InputError(
+            f"The rows of {' and '.join(corpus)} should be translations of each other, in order."
+        )
+    order = np.random.default_rng(seed).permutation(len(first))
+    return _topics(first.take(order[::2]) + second.take(order[1::2]), labels, shots, seed)
+
+
+def _topics(pool: Rows, labels: Sequence[str], shots: Shots, seed: int) -> Split:
+    pool = _distinct(pool)
+    order = _proportional_order(pool, np.random.default_rng([seed, 1]))
+    train, dev = order[:TOPIC_TRAIN], order[TOPIC_TRAIN : TOPIC_TRAIN + _TOPIC_DEV]
+    if shots:
+        train, dev = _deal(pool, labels, [shots, shots], seed, None)
+    return _with_the_rest(pool, train, dev, order, _TOPIC_TEST)
+
+
+def _with_the_rest(
+    pool: Rows, train: list[int], dev: list[int], order: Iterable[int], most: int | None = None
+) -> Split:
+    used = {*train, *dev}
+    test = [index for index in order if index not in used][:most]
+    if not test:
+        raise InputError(
+            f"Train and dev take all {len(pool)} distinct rows, leaving none to test. Lower --shots."
+        )
+    return Split(pool.take(train), pool.take(dev), pool.take(test))
+
+
+def _deal(
+    pool: Rows, labels: Sequence[str], counts: list[Sequence[int]], seed: int, taken: set[str] | None
+) -> list[list[int]]:
+    """`counts[part][label]` rows for each part, passing over any with a text that is `taken` or dealt."""
+    classes = pool.labels
+    if is_multilabel(classes):
+        classes = tuple(rarest_labels(membership(classes, len(labels))).tolist())
+    groups = shuffled_groups(classes, seed)
+    parts: list[list[int]] = [[] for _ in counts]
+    short = []
+    for label in dict.fromkeys([*groups, *range(len(labels))]):
+        assert isinstance(label, int)
+        wanted, dealt = [part for part, count in enumerate(counts) for _ in range(count[label])], 0
+        for index in groups.get(label, ()):
+            if dealt == len(wanted):
+                break
+            if taken is not None:
+                if not taken.isdisjoint(text := comparable(pool.texts[index])):
+                    continue
+                taken.update(text)
+            parts[wanted[dealt]].append(index)
+            dealt += 1
+        if dealt < len(wanted):
+            short.append(f"'{labels[label]}' needs {len(wanted)} and has {dealt}")
     if short:
         raise InputError(f"Too few rows to draw train and dev from: {'; '.join(short)}. Lower --shots.")
-    train = [index for label, group in groups.items() for index in group[: shots[label]]]
-    dev = [index for label, group in groups.items() for index in group[shots[label] : 2 * shots[label]]]
-    return pool.take(train), pool.take(dev)
+    return parts
 
 
-def comparable(text: str) -> str:
-    """Texts that differ only in case or spacing count as the same."""
-    return " ".join(text.casefold().split())
+def _distinct(rows: Rows) -> Rows:
+    """The first row of each text. A text that comes with different labels is dropped altogether."""
+    first: dict[tuple[str, ...], int] = {}
+    disputed = set()
+    for index, text in enumerate(map(comparable, rows.texts)):
+        if rows.labels[first.setdefault(text, index)] != rows.labels[index]:
+            disputed.add(text)
+    return rows.take(index for text, index in first.items() if text not in disputed)
+
+
+def _proportional_order(rows: Rows, rng: np.random.Generator) -> list[int]:
+    """A shuffle in which every stretch holds the classes in about their overall proportions."""
+    sizes, seen = Counter(rows.labels), Counter[Hashable]()
+    progress = {}
+    for index in rng.permutation(len(rows)).tolist():
+        label = rows.labels[index]
+        progress[index] = (seen[label] + rng.random()) / sizes[label]
+        seen[label] += 1
+    return sorted(progress, key=progress.__getitem__)

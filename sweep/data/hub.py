@@ -1,41 +1,74 @@
 """Rows from the Hugging Face Hub."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
-from sweep.data.tasks import HubSource
+from sweep.data.files import Corpus, read_wcm
+from sweep.data.labels import label_of
 from trainables.errors import InputError, first_line
 from trainables.rows import Rows
 
-
-def read_hub(source: HubSource) -> tuple[Rows, Rows]:
-    """The pool and the test rows."""
-    import datasets  # slow, and most sweeps do without it
-
-    datasets.disable_progress_bars()
-    try:
-        splits = datasets.load_dataset(source.dataset, split=["train", source.test_split])
-    except Exception as error:  # network, access and format errors share no base class
-        raise InputError(
-            f"Cannot load the data set {source.dataset} from the Hub: {first_line(error)}\n"
-            "Check the connection, pass --data-dir with a local copy, or try --task demo."
-        ) from error
-    pool, test = (_rows(split, source) for split in splits)
-    return pool, test
+_UNLABELLED = -1
 
 
-def _rows(split: Any, source: HubSource) -> Rows:
-    for column in ("text", source.label_column):
-        if column not in split.column_names:
-            found = ", ".join(split.column_names)
-            raise InputError(f"{source.dataset} has no column '{column}', only {found}. Use --data-dir.")
-    columns = split.to_dict()
-    names = columns[source.label_column]
-    if numbered := getattr(split.features[source.label_column], "names", None):
-        names = [dict(enumerate(numbered)).get(number, number) for number in names]
-    if strange := set(names) - set(source.label_names):
-        raise InputError(
-            f"{source.dataset} has the label {min(map(repr, strange))}, where "
-            f"{', '.join(source.label_names)} were expected. Use --data-dir."
-        )
-    texts = tuple(text or "" for text in columns["text"])
-    return Rows(texts, tuple(source.label_names.index(name) for name in names))
+@dataclass(frozen=True)
+class Hub:
+    dataset: str
+    label: str = "label"
+    names: tuple[str, ...] = ()  # the Hub's, in the task's label order: its numbers often differ
+    texts: tuple[str, ...] = ("text",)
+    config: str | None = None
+    # Each part of the corpus, as a split or as "config/split".
+    parts: dict[str, str] = field(default_factory=lambda: {"pool": "train", "test": "test"})
+
+    def read(self) -> Corpus:
+        import datasets  # slow, and most sweeps do without it
+
+        datasets.disable_progress_bars()
+        corpus = {}
+        for part, place in self.parts.items():
+            config, _, split = place.rpartition("/")
+            with self._fetching():
+                table = datasets.load_dataset(self.dataset, config or self.config, split=split)
+            corpus[part] = self._rows(table)
+        return corpus
+
+    @contextmanager
+    def _fetching(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # network, access and format errors share no base class
+            raise InputError(
+                f"Cannot load the data set {self.dataset} from the Hub: {first_line(error)}\nCheck the "
+                "connection, set HF_TOKEN if it is gated, pass --data-dir with a copy, or try --task demo."
+            ) from error
+
+    def _rows(self, table: Any) -> Rows:
+        for column in (*self.texts, self.label):
+            if column not in table.column_names:
+                found = ", ".join(table.column_names)
+                raise InputError(f"{self.dataset} has no column '{column}', only {found}. Use --data-dir.")
+        feature = table.features[self.label]
+        feature = getattr(feature, "feature", feature)  # that of a list's items
+        name_of = getattr(feature, "int2str", lambda written: written)
+
+        columns = table.to_dict()
+        kept = [i for i, label in enumerate(columns[self.label]) if label != _UNLABELLED]
+        sides = [[columns[column][i] or "" for i in kept] for column in self.texts]
+        texts = sides[0] if len(sides) == 1 else zip(sides[0], sides[1], strict=True)
+        labels = (label_of(name_of(columns[self.label][i]), self.names, self.dataset) for i in kept)
+        return Rows(tuple(texts), tuple(labels))
+
+
+class WcmHub(Hub):
+    """A repository of plain files, which `datasets` would read without their labels."""
+
+    def read(self) -> Corpus:
+        from huggingface_hub import snapshot_download
+
+        with self._fetching():
+            folder = snapshot_download(self.dataset, repo_type="dataset", allow_patterns=["*.txt", "*.tsv"])
+        return read_wcm(Path(folder))

@@ -1,67 +1,48 @@
 """Each seed's train, dev and test rows, from whichever source a sweep uses."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 
-from sweep.data.draw import comparable, draw
-from sweep.data.files import read_demo, read_rows
-from sweep.data.hub import read_hub
+from sweep.data.draw import Shots, Split
+from sweep.data.files import read_demo
+from sweep.data.lmbff import Benchmark
 from sweep.data.tasks import Task
 from trainables.errors import InputError
-from trainables.rows import Rows
 
-SEEDS = (13, 21, 42, 87, 100)
-
-
-@dataclass(frozen=True)
-class Split:
-    train: Rows
-    dev: Rows
-    test: Rows
-
-    @property
-    def repeated_texts(self) -> set[str]:
-        """Test texts that train or dev holds too, as a few published splits do."""
-        seen = {comparable(text) for text in self.train.texts + self.dev.texts}
-        return seen.intersection(map(comparable, self.test.texts))
+LOCAL_SOURCES = ("package", "files")
 
 
-def source_of(task: Task, data_dir: Path | None) -> str:
-    if task.hub is None:
+def source_of(task: Task, asked: str | None, data_dir: Path | None) -> str:
+    """The name under which a sweep records its source. Pools differ between sources, and so do scores."""
+    if task.files is None and asked is None:
         return "package"
-    return "files" if data_dir else f"hub:{task.hub.dataset}"
+    source = asked or ("files" if data_dir else "hub")
+    if source == "hub" and task.hub:
+        return f"hub:{task.hub.dataset}"
+    if (source == "files" and task.files and data_dir) or (
+        source == "lm-bff" and isinstance(task.files, Benchmark)
+    ):
+        return source
+    if task.files is None:
+        raise InputError(f"{task.name} ships in the package. Leave --source out.")
+    missing = {"hub": "is not on the Hub", "lm-bff": "is not in LM-BFF's archive", "files": "needs a folder"}
+    raise InputError(f"Missing data: {task.name} {missing[source]}. Pass --data-dir with its files.")
 
 
 def load_splits(
-    task: Task, data_dir: Path | None, shots: Sequence[int], seeds: Sequence[int]
+    task: Task, source: str, data_dir: Path | None, shots: Shots, seeds: Sequence[int]
 ) -> dict[int, Split]:
-    if task.hub and data_dir:
-        return _from_folder(task, data_dir, shots, seeds)
-    pool, test = read_hub(task.hub) if task.hub else read_demo(task)
-    return {seed: Split(*draw(pool, task.labels, shots, seed, test.texts), test) for seed in seeds}
-
-
-def _from_folder(task: Task, data_dir: Path, shots: Sequence[int], seeds: Sequence[int]) -> dict[int, Split]:
-    if not data_dir.is_dir():
-        raise InputError(f"Missing data: the folder {data_dir} does not exist. Check --data-dir.")
-    k_shot, original = data_dir / "k-shot" / task.folder, data_dir / "original" / task.folder
-
-    @cache
-    def read(part: str, *folders: Path) -> Rows:
-        paths = [folder / f"{part}{task.suffix}" for folder in folders]
-        return read_rows(next((path for path in paths if path.exists()), paths[-1]), task)
-
-    splits = {}
-    for seed in seeds:
-        published = k_shot / f"{shots[0]}-{seed}"
-        if len(set(shots)) == 1 and published.is_dir():
-            splits[seed] = Split(
-                read("train", published), read("dev", published), read("test", published, k_shot)
-            )
-        else:
-            # Every seed's folder in LM-BFF's own layout holds the same test file.
-            test = read("test", *sorted(k_shot.glob("*-*")), k_shot)
-            splits[seed] = Split(*draw(read("train", original), task.labels, shots, seed, test.texts), test)
-    return splits
+    if task.files is None:
+        corpus = read_demo(task.labels)
+    elif task.hub and source.startswith("hub:"):
+        corpus = task.hub.read()
+    else:
+        if isinstance(task.files, Benchmark) and source == "lm-bff":
+            data_dir = task.files.fetch()
+        if not (data_dir and data_dir.is_dir()):
+            raise InputError(f"Missing data: the folder {data_dir} does not exist. Check --data-dir.")
+        if isinstance(task.files, Benchmark):
+            assert shots
+            return task.files.splits(data_dir, task.labels, shots, seeds)
+        corpus = task.files(data_dir)
+    return {seed: task.split(corpus, task.labels, shots, seed) for seed in seeds}

@@ -19,6 +19,7 @@ class DartPrompt(DiscretePrompt):
     """Each vector starts as a copy of its word, so before training this equals the discrete prompt."""
 
     has_parameters = True
+    soft_words = True
     trains_embeddings = True
 
     @torch.no_grad()
@@ -26,7 +27,8 @@ class DartPrompt(DiscretePrompt):
         super().__init__(backbone, layout, config)
         vectors, biases = super().label_outputs(*backbone.output_layer())
         inputs = super().label_inputs()
-        self.template = nn.Parameter(backbone.embeddings(self.soft_ids))
+        words = torch.tensor(layout.soft_ids, dtype=torch.long, device=backbone.device)
+        self.template = nn.Parameter(backbone.embeddings(words))
         self.labels = nn.Parameter(vectors)
         self.label_biases = nn.Parameter(biases)
         # One vector serves as input and output wherever the model itself ties the two.

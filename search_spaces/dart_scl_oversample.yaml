@@ -1,0 +1,4 @@
+description: DART with SCL on oversampled batches
+extends: dart_scl
+config:
+  contrastive: scl_oversample

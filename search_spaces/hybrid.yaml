@@ -1,0 +1,4 @@
+description: Virtual tokens before a fixed template
+extends: continuous
+config:
+  prompt: hybrid

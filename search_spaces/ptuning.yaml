@@ -1,0 +1,4 @@
+description: P-tuning's soft template, from a BiLSTM
+extends: _paper_a
+config:
+  prompt: ptuning
