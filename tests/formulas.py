@@ -8,7 +8,7 @@ def as_set(label):
 
 
 def scl(vectors, labels, temperature, rows=None):
-    """Mean over anchors, with Jaccard-weighted partners. Members with equal `rows` are one row drawn twice."""
+    """Mean over anchors, partners weighted by Jaccard. Members with equal `rows` are one row drawn twice."""
     rows = rows or range(len(labels))
     total = 0.0
     for i, label in enumerate(map(as_set, labels)):

@@ -36,7 +36,7 @@ class Run:
         self.means = [F.normalize(earlier[[h == c for h in history]].sum(0), dim=0) for c in range(classes)]
 
     def expected(self, formula=formulas.scl, copies_are_partners=False):
-        """The formula summed over the groups that the term chose. Members past the batch are running means."""
+        """The formula summed over the term's groups. Members past the batch are running means."""
         vectors = [*self.vectors[: len(self.labels)], *self.means]
         labels = [*self.labels, *range(len(self.means))]
         return pytest.approx(
