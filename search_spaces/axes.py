@@ -45,12 +45,13 @@ def read_axis(key: str, written: Any) -> Axis:
     if key not in TrialConfig.model_fields:
         raise unknown_name("config key", key, TrialConfig.model_fields)
     if isinstance(written, dict):
+        if not is_integer(key) and TrialConfig.model_fields[key].annotation not in (float, float | None):
+            raise InputError(f"{key} is not a number, so it takes no range. Put text with braces in quotes.")
         try:
             interval = Range.model_validate(written)
         except ValidationError as error:
             raise InputError(
-                f"{key} is not a range like {{low: 1e-5, high: 1e-3, log: true}}: {explain(error)}. "
-                "If it is text with braces, put it in quotes."
+                f"{key} is not a range like {{low: 1e-5, high: 1e-3, log: true}}: {explain(error)}."
             ) from error
         _checked(key, interval.low), _checked(key, interval.high)
         return interval

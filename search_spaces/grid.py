@@ -49,18 +49,15 @@ class Grid:
         listed = {key: tuple(range(int(span.low), int(span.high) + 1)) for key, span in spans.items()}
         return Grid(self.axes | listed).size
 
-    def refuse_inert(self, keys: Iterable[str]) -> None:
-        """A key that changes no trial would otherwise be ignored without a word."""
+    def inert(self, keys: Iterable[str]) -> dict[str, str]:
+        """Those of `keys` that change no trial, each with the reason."""
         inert = dict.fromkeys(keys, "")
         for config in self._literal_configs():
             reasons = config.inert_keys()
             inert = {key: reasons[key] for key in inert if key in reasons}
             if not inert:
-                return
-        key = min(inert)
-        raise InputError(
-            f"{key} would have no effect, because {inert[key]}. Change that, or leave {key} out."
-        )
+                break
+        return inert
 
     def _literal_configs(self) -> Iterator[TrialConfig]:
         swept = {

@@ -22,11 +22,14 @@ class Space:
     task: str | None = None
     # Later layers overrule earlier ones. One that names tasks applies only to them.
     layers: tuple[tuple[list[str], Axes], ...] = ()
-    own_keys: frozenset[str] = frozenset()  # those that a user's file sets
+    inherited: int = 0  # how many of the layers a user's own file did not write
 
-    def axes(self, task: str) -> Axes:
-        applying = (axes for tasks, axes in self.layers if not tasks or task in tasks)
+    def axes(self, task: str, first_layer: int = 0) -> Axes:
+        applying = (axes for tasks, axes in self.layers[first_layer:] if not tasks or task in tasks)
         return {key: axis for axes in applying for key, axis in axes.items()}
+
+    def own_keys(self, task: str) -> set[str]:
+        return set(self.axes(task, self.inherited))
 
 
 class _SpaceFile(BaseModel, extra="forbid"):
@@ -78,7 +81,7 @@ def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()
         model=file.model or base.model,
         task=file.task or base.task,
         layers=(*base.layers, *layers),
-        own_keys=frozenset() if name in _FILES else base.own_keys.union(*(axes for _, axes in layers)),
+        inherited=len(base.layers) + (len(layers) if name in _FILES else 0),
     )
 
 

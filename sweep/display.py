@@ -1,6 +1,7 @@
 """The plan and the closing table, as the terminal shows them."""
 
 from collections.abc import Iterator
+from statistics import fmean
 
 from rich import box
 from rich.console import Console
@@ -91,10 +92,10 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     for key, axis in grid.swept.items():
         if len({getattr(point, key) for point in grid.points}) > 1:
             yield "", f"{key}: {_axis(axis)}"
-    config = grid.points[0]
-    if config.backbone_lr is not None:
-        reach = (
-            "the prompt and the word embeddings" if PROMPTS[config.prompt].trains_embeddings else "the prompt"
+    split_rates = [PROMPTS[point.prompt] for point in grid.points if point.backbone_lr is not None]
+    if any(prompt.has_parameters for prompt in split_rates):
+        reach = "the prompt" + " and the word embeddings" * any(
+            prompt.trains_embeddings for prompt in split_rates
         )
         yield (
             "",
@@ -108,7 +109,8 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
         "Compute",
         f"{allocation.device}, {allocation.precision}, {share} per trial, {allocation.concurrent} at a time",
     )
-    updates = (plan.trials - (reusable or 0)) * config.total_steps(train_rows)
+    steps = fmean(point.total_steps(train_rows) for point in grid.points)
+    updates = round((plan.trials - (reusable or 0)) * steps)
     if allocation.device == "cpu" and updates > _LONG_ON_A_CPU:
         yield "", f"up to {updates:,} updates is a long run on a CPU; --quick gives a first answer in minutes"
     yield "Output", str(plan.folder.path)

@@ -158,11 +158,17 @@ def _make_grid(space: Space, task: Task, request: Request) -> Grid:
         for name in names:
             get_task(name)  # a misspelt one would otherwise just never apply
     axes: Axes = {key: (value,) for key, value in task.defaults.items()} | space.axes(task.name)
+    as_written = Grid(axes)
     if request.quick:
         axes = {key: (axis.low if isinstance(axis, Range) else axis[0],) for key, axis in axes.items()}
         axes |= _QUICK_AXES
     grid = Grid(axes | settings)
-    grid.refuse_inert(settings.keys() | (space.own_keys & grid.swept.keys()))
+    # An option may overrule a file's key, as max_steps does epochs. Any other idle key is a mistake.
+    idle_in_file = grid.inert(space.own_keys(task.name))
+    idle = grid.inert(settings) | (idle_in_file and as_written.inert(idle_in_file))
+    if idle:
+        key, reason = min(idle.items())
+        raise InputError(f"{key} would have no effect, because {reason}. Change that, or leave {key} out.")
     request.strategy.check(grid)
     _check_against_task(grid, task)
     return grid

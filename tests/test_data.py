@@ -94,6 +94,8 @@ def test_wcm_from_the_hub_or_a_folder(hub, available, uyghur):
     splits = load("wcm")
     assert splits == load("wcm", hub / "data")
     assert len({split.train for split in splits.values()}) == 3
+    balanced = load("wcm", shots=16)[1]
+    assert (class_counts(balanced.train), balanced.test) == ([16] * 10, splits[1].test)
     for split in splits.values():
         everything = split.train + split.dev + split.test
         assert [len(rows) for rows in parts(split)] == [100, 100, 385]

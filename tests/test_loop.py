@@ -142,5 +142,5 @@ def test_accumulated_batches_equal_one_large_batch():
 @pytest.mark.parametrize(("power", "share"), [(0, 0.1), (0.5, 0.25), (1, 0.5)])
 def test_sampling_favours_rare_classes_by_the_given_power(power, share):
     classes = np.array([0] * 180 + [1] * 20)
-    stream = batches(classes, 2, power, np.random.default_rng(0))
-    assert np.mean([classes[next(stream)] for _ in range(2000)]) == pytest.approx(share, abs=0.02)
+    stream = batches(classes, 100, power, np.random.default_rng(0))
+    assert np.mean([classes[next(stream)] for _ in range(100)]) == pytest.approx(share, abs=0.02)

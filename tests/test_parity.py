@@ -214,12 +214,12 @@ def test_a_label_of_several_tokens_scores_the_mean_of_its_pieces():
     np.testing.assert_allclose(classifier.predict(("film",))[0], [(very + dull) / 2, fun], atol=1e-5)
 
 
-def test_the_multilabel_loss_is_binary_for_each_label_and_starts_at_the_labels_odds():
+def test_the_multilabel_loss_is_binary_for_each_label_and_starts_at_one_label_a_row():
     data = Rows(tiny.rows(4).texts, ((0,), (0, 1), (0, 2), (0, 1)))
     classifier = Classifier(tiny.backbone(), tiny.config(label_words=("dull", "fun", "okay")), "fp32")
     loss = Objective(classifier, data)(range(4), np.random.default_rng(0))["class"]
     logits = classifier.predict(data.texts)
-    np.testing.assert_allclose(logits.mean(0), np.log([4.5 / 0.5, 2.5 / 2.5, 1.5 / 3.5]), atol=1e-5)
+    np.testing.assert_allclose(logits.mean(0), np.log([1 / 2] * 3), atol=1e-5)
     expected = sum(
         -math.log(1 / (1 + math.exp(-logit if label in labels else logit)))
         for row, labels in zip(logits, data.labels, strict=True)

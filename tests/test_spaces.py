@@ -43,7 +43,7 @@ def test_every_built_in_space_plans_the_method_that_it_names(name):
     for point in plan(name).grid.points:
         assert (point.prompt, point.contrastive) == (prompt.replace("finetune", "none"), term or "none")
         assert point.fluency_weight == (prompt == "dart")
-        assert point.class_weight == (0.5 if prompt == "finetune" and term else 1)
+        assert point.effective_class_weight == (0.5 if prompt == "finetune" and term else 1)
 
 
 @pytest.mark.parametrize(
@@ -134,6 +134,8 @@ def test_ranges_are_for_optuna(tmp_path):
         ("extends: dart\nconfig: {lr: {low: -1, high: 0.1}}", "lr cannot be -1"),
         ("extends: dart\nconfig: {temperature: [0.1, 0.2]}", "no effect, because contrastive is none"),
         ("extends: dart\ntasks: {mnlli: {lr: 1}}", "Did you mean 'mnli'"),
+        ("extends: dart\nconfig: {epochs: 3}", "epochs would have no effect"),
+        ("extends: dart_scl\nconfig: {prototypes: {low: 0, high: 1}}", "not a number"),
         ("extends: a.yaml", "extends itself"),
         ("config: {lr: 1e-5}", "names no task"),
         ("config:\n  template: {text} is {mask}", "not readable as YAML.*line 2"),
@@ -150,3 +152,9 @@ def test_a_grid_past_the_limit_is_refused():
     values = ",".join(map(str, range(1, 1001)))
     with pytest.raises(InputError, match="the limit is 100,000"):
         plan("dart", f"batch_size={values}", f"max_steps={values}")
+
+
+def test_an_option_may_overrule_or_complete_a_files_key(tmp_path):
+    (tmp_path / "a.yaml").write_text("extends: discrete\nconfig: {epochs: 3, temperature: 0.5}")
+    [point] = plan("a.yaml", "max_steps=5", "contrastive=scl").grid.points
+    assert (point.total_steps(32), point.temperature) == (5, 0.5)

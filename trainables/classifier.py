@@ -93,13 +93,12 @@ class Classifier(nn.Module):
             logits = [self.logits(*self.read(chunk, vectors)[:2]) for chunk in chunks]
         return torch.cat(logits).cpu().numpy()[np.argsort(order)]
 
-    def centre_on(self, texts: tuple[Text, ...], labels: np.ndarray) -> None:
-        """Shift each logit so that its mean over these rows is its label's log-odds among them.
+    def centre_on(self, texts: tuple[Text, ...]) -> None:
+        """Shift each logit so that over these texts it averages the log-odds of one label among them all.
 
         A softmax ignores the level of a word's logit, but a sigmoid would start with every label switched on.
         """
-        shares = (labels.sum(0) + 0.5) / (len(labels) + 1)
-        shift = np.log(shares / (1 - shares)) - self.predict(texts).mean(0)
+        shift = -np.log(len(self.offsets) - 1) - self.predict(texts).mean(0)
         self.offsets += torch.from_numpy(shift).to(self.offsets)
 
     def autocast(self) -> Any:

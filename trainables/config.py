@@ -14,7 +14,6 @@ from trainables.template import kinds_in, parse_template
 # What still decides the result when nothing trains.
 _ZERO_SHOT_KEYS = {"prompt", "template", "label_words", "virtual_tokens", "max_length", "metric", "max_steps"}
 _CONTRASTIVE_KEYS = (
-    "contrastive_weight",
     "contrastive_reduction",
     "temperature",
     "multiclass",
@@ -58,8 +57,8 @@ class TrialConfig(BaseModel):
     freeze_backbone: bool = False
     """Train only what the prompt and the contrastive term add."""
 
-    class_weight: float = Field(1.0, gt=0)
-    """Weight of the class loss."""
+    class_weight: float | None = Field(None, gt=0)
+    """Weight of the class loss; none means 1, or 1/2 for fine-tuning with a contrastive term."""
     fluency_weight: float = Field(0.0, ge=0)
     """Weight of the fluency loss; 0 skips its pass."""
     fluency_mask_rate: float = Field(0.1, gt=0, le=1)
@@ -125,6 +124,10 @@ class TrialConfig(BaseModel):
             raise ValueError(f"With freeze_backbone, a {self.prompt} prompt has nothing to train")
         return self
 
+    @property
+    def effective_class_weight(self) -> float:
+        return self.class_weight or (0.5 if self.prompt == "none" and self.contrastive != "none" else 1.0)
+
     def steps_per_epoch(self, rows: int) -> int:
         return math.ceil(rows / (self.batch_size * self.accumulation))
 
@@ -146,7 +149,8 @@ class TrialConfig(BaseModel):
                 because + ("" if not prompt.reads_mask else " and it lacks {virtual}"),
             ),
             (len(self.label_words) == 2, ["multiclass"], "there are only two classes"),
-            (self.contrastive == "none", _CONTRASTIVE_KEYS, "contrastive is none"),
+            (self.contrastive_weight == 0, _CONTRASTIVE_KEYS, "contrastive_weight is 0"),
+            (self.contrastive == "none", ["contrastive_weight", *_CONTRASTIVE_KEYS], "contrastive is none"),
             (
                 not self.contrastive.startswith("bbscl"),
                 ["bbscl_literal"],

@@ -24,7 +24,7 @@ class Objective(nn.Module):
         self.labels = membership(train.labels, len(config.label_words))
         self.multilabel = is_multilabel(train.labels)
         if self.multilabel:
-            classifier.centre_on(train.texts, self.labels)
+            classifier.centre_on(train.texts)
         term = CONTRASTIVE_TERMS.get(config.contrastive)
         self.contrastive = term(config, self.labels, classifier.backbone.hidden_size) if term else None
         self.to(classifier.backbone.device)
@@ -50,7 +50,7 @@ class Objective(nn.Module):
         first, mask, hidden = classifier.read([self.rows[i] for i in batch], vectors, copies, hidden_at)
         logits = classifier.logits(first[:count], mask[:count])
         terms = {"class": class_loss(logits, torch.from_numpy(labels).to(logits), self.multilabel)}
-        total = config.class_weight * terms["class"]
+        total = config.effective_class_weight * terms["class"]
         if copies:
             with classifier.autocast():
                 guesses = hidden.vocabulary_logits()

@@ -33,10 +33,15 @@ def comparable(text: Text) -> tuple[str, ...]:
     return tuple(" ".join(side.casefold().split()) for side in sides(text))
 
 
-def shuffled_groups(classes: Sequence[Hashable], seed: int) -> dict[Hashable, list[int]]:
-    """LM-BFF's order: one permutation of all rows, grouped by class in order of first appearance."""
+def shuffled(rows: int, seed: int) -> list[int]:
+    """LM-BFF's shuffle."""
+    return np.random.RandomState(seed).permutation(rows).tolist()
+
+
+def grouped(classes: Sequence[Hashable], order: Iterable[int]) -> dict[Hashable, list[int]]:
+    """The rows of each class, the classes in order of first appearance."""
     groups = defaultdict(list)
-    for index in np.random.RandomState(seed).permutation(len(classes)).tolist():
+    for index in order:
         groups[classes[index]].append(index)
     return groups
 
@@ -51,7 +56,7 @@ def k_shot(
     assert shots
     pool, test = corpus["pool"], corpus["test"]
     taken = None if keep_repeats else {side for text in test.texts for side in comparable(text)}
-    train, dev = _deal(pool, labels, [shots, shots], seed, taken)
+    train, dev = _deal(pool, labels, [shots, shots], shuffled(len(pool), seed), taken)
     return Split(pool.take(train), pool.take(dev), test)
 
 
@@ -59,7 +64,9 @@ def raft(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int) -> Spli
     """Balanced dev rows, drawn first so that they are the same at every imbalance. The rest is test."""
     assert shots
     pool = _distinct(corpus["pool"])
-    dev, train = _deal(pool, labels, [[_RAFT_DEV_PER_CLASS] * len(labels), shots], seed, None)
+    dev, train = _deal(
+        pool, labels, [[_RAFT_DEV_PER_CLASS] * len(labels), shots], shuffled(len(pool), seed), None
+    )
     return _with_the_rest(pool, train, dev, range(len(pool)))
 
 
@@ -68,8 +75,8 @@ def two_languages(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int
     rng, total = np.random.default_rng(seed), TOPIC_TRAIN + _TOPIC_DEV + _TOPIC_TEST
     first, second = (_distinct(rows) for rows in corpus.values())
     second = second.take(_proportional_order(second, rng)[: total // 2])
-    first = first.take(_proportional_order(first, rng)[: total - len(second)])
-    return _topics(first + second, labels, shots, seed)
+    order, share = _proportional_order(first, rng), total - len(second)
+    return _topics(first.take(order[:share]) + second, first.take(order[share:]), labels, shots, seed)
 
 
 def translations(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int) -> Split:
@@ -80,16 +87,20 @@ def translations(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int)
             f"The rows of {' and '.join(corpus)} should be translations of each other, in order."
         )
     order = np.random.default_rng(seed).permutation(len(first))
-    return _topics(first.take(order[::2]) + second.take(order[1::2]), labels, shots, seed)
+    return _topics(first.take(order[::2]) + second.take(order[1::2]), Rows((), ()), labels, shots, seed)
 
 
-def _topics(pool: Rows, labels: Sequence[str], shots: Shots, seed: int) -> Split:
-    pool = _distinct(pool)
-    order = _proportional_order(pool, np.random.default_rng([seed, 1]))
-    train, dev = order[:TOPIC_TRAIN], order[TOPIC_TRAIN : TOPIC_TRAIN + _TOPIC_DEV]
+def _topics(sample: Rows, spare: Rows, labels: Sequence[str], shots: Shots, seed: int) -> Split:
+    """Shots are dealt from the test rows last, so that those stay the same unless a class runs out."""
+    pool, size = _distinct(sample + spare), len(_distinct(sample))
+    order = _proportional_order(pool.take(range(min(size, len(pool)))), np.random.default_rng([seed, 1]))
+    order += range(len(order), len(pool))
+    start, end = TOPIC_TRAIN + _TOPIC_DEV, TOPIC_TRAIN + _TOPIC_DEV + _TOPIC_TEST
+    head, test, tail = order[:start], order[start:end], order[end:]
+    train, dev = head[:TOPIC_TRAIN], head[TOPIC_TRAIN:]
     if shots:
-        train, dev = _deal(pool, labels, [shots, shots], seed, None)
-    return _with_the_rest(pool, train, dev, order, _TOPIC_TEST)
+        train, dev = _deal(pool, labels, [shots, shots], head + tail + test, None)
+    return _with_the_rest(pool, train, dev, test + tail + head, _TOPIC_TEST)
 
 
 def _with_the_rest(
@@ -105,13 +116,13 @@ def _with_the_rest(
 
 
 def _deal(
-    pool: Rows, labels: Sequence[str], counts: list[Sequence[int]], seed: int, taken: set[str] | None
+    pool: Rows, labels: Sequence[str], counts: list[Sequence[int]], order: list[int], taken: set[str] | None
 ) -> list[list[int]]:
     """`counts[part][label]` rows for each part, passing over any with a text that is `taken` or dealt."""
     classes = pool.labels
     if is_multilabel(classes):
         classes = tuple(rarest_labels(membership(classes, len(labels))).tolist())
-    groups = shuffled_groups(classes, seed)
+    groups = grouped(classes, order)
     parts: list[list[int]] = [[] for _ in counts]
     short = []
     for label in dict.fromkeys([*groups, *range(len(labels))]):

@@ -13,7 +13,7 @@ from urllib.request import urlopen
 
 from filelock import FileLock
 
-from sweep.data.draw import Split, k_shot, shuffled_groups
+from sweep.data.draw import Split, grouped, k_shot, shuffled
 from sweep.data.files import Format
 from trainables.errors import InputError, first_line
 
@@ -105,7 +105,7 @@ class Benchmark:
         rows, labels = pool[len(header) :], labels[len(header) :]
         files = {}
         for seed in SEEDS:
-            groups = shuffled_groups(labels, seed).values()
+            groups = grouped(labels, shuffled(len(labels), seed)).values()
             for part, start in (("train", 0), ("dev", SHOTS)):
                 drawn = [rows[i] for group in groups for i in group[start : start + SHOTS]]
                 files[f"{SHOTS}-{seed}/{self.file(part)}"] = "".join(header + drawn).encode()
