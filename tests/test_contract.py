@@ -49,7 +49,7 @@ def test_awkward_batches_have_a_finite_loss_and_gradient(backbone, prompt, contr
         total = objective.train()(batch, np.random.default_rng(0))["total"]
         total.backward()
         assert total.isfinite()
-    assert all(p.grad.isfinite().all() for p in objective.parameters() if p.grad is not None)
+    assert all(p.grad.to_dense().isfinite().all() for p in objective.parameters() if p.grad is not None)
 
 
 @every_prompt
@@ -62,7 +62,7 @@ def test_gradient_reaches_every_added_parameter(backbone, prompt, contrastive):
     added = set(objective.parameters()) - set(backbone.model.parameters())
     assert bool(added) == (PROMPTS[prompt].has_parameters or contrastive != "none")
     assert all(parameter.grad.any() for parameter in added)
-    assert backbone.embeddings.weight.grad.any()
+    assert backbone.embeddings.weight.grad.to_dense().any()
 
 
 @every_prompt

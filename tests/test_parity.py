@@ -2,6 +2,7 @@
 
 import copy
 import math
+from dataclasses import replace
 
 import formulas
 import numpy as np
@@ -12,6 +13,7 @@ import torch.nn.functional as F
 
 from trainables.batch import pack
 from trainables.classifier import Classifier
+from trainables.dropout import dropout
 from trainables.errors import InputError
 from trainables.fluency import fluency_rows
 from trainables.objective import Objective
@@ -25,6 +27,7 @@ DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.gpu)]
 
 def stock_forward(model, id_rows):
     ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in id_rows], True, padding_value=1)
+    ids = ids.to(model.device)
     return model(input_ids=ids, attention_mask=(ids != 1).long(), output_hidden_states=True)
 
 
@@ -33,7 +36,9 @@ def assert_same_gradients(actual, expected):
         if theirs.grad is None:
             assert ours.grad is None, name
         else:
-            torch.testing.assert_close(ours.grad.cpu(), theirs.grad, atol=2e-5, rtol=1e-3, msg=name)
+            torch.testing.assert_close(
+                ours.grad.to_dense().cpu(), theirs.grad, atol=2e-5, rtol=1e-3, msg=name
+            )
 
 
 @pytest.mark.parametrize("device", DEVICES)
@@ -123,7 +128,12 @@ def test_one_batch_equals_separate_class_and_fluency_passes(kind):
 @pytest.mark.parametrize("max_grad_norm", [0, 0.05, 1e6])
 def test_optimizer_matches_plain_adamw_with_clipping_and_linear_decay(max_grad_norm, device):
     config = tiny.config(
-        prompt="dart", lr=1e-2, backbone_lr=1e-3, weight_decay=0.5, max_grad_norm=max_grad_norm
+        prompt="dart",
+        fluency_weight=1,
+        lr=1e-2,
+        backbone_lr=1e-3,
+        weight_decay=0.5,
+        max_grad_norm=max_grad_norm,
     )
     ours, plain = (Classifier(tiny.backbone(device=device), config, "fp32") for _ in range(2))
     optimizer = Optimizer(Objective(ours, tiny.rows(2)), total_steps=4)
@@ -226,3 +236,46 @@ def test_the_multilabel_loss_is_binary_for_each_label_and_starts_at_one_label_a_
         for label, logit in enumerate(row)
     )
     assert loss.item() == pytest.approx(expected / 4, rel=1e-5)
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("tied", [True, False])
+@pytest.mark.parametrize("kind", PACKED)
+def test_training_only_the_embeddings_in_use_equals_training_stock(kind, tied, device):
+    backbone, data = tiny.backbone(kind, device, tie_word_embeddings=tied), tiny.rows(4, longest=30)
+    stock = copy.deepcopy(backbone.pretrained).to(device)
+    for module in backbone.model.modules():  # so that training mode can be compared
+        if isinstance(module, torch.nn.Dropout):
+            module.p = 0
+    config = tiny.config(lr=1e-3, weight_decay=20, batch_size=4, max_steps=3, schedule="constant")
+    ours = tiny.train(backbone, replace(tiny.trial(train=data), config=config)).classifier
+
+    groups = [{"params": [p], "weight_decay": 20 * (p.ndim > 1)} for p in stock.parameters()]
+    adamw, rows = torch.optim.AdamW(groups, lr=1e-3), ours.encode(data.texts)
+    words = backbone.tokenizer.convert_tokens_to_ids(["terrible", "great"])
+    for _ in range(3):
+        logits = stock_forward(stock, [row.ids for row in rows]).logits[
+            range(4), [row.mask_at for row in rows]
+        ]
+        F.cross_entropy(logits[:, words], torch.tensor(data.labels, device=device)).backward()
+        torch.nn.utils.clip_grad_norm_(stock.parameters(), 1)
+        adamw.step()
+        adamw.zero_grad()
+    torch.testing.assert_close(
+        backbone.embeddings.weight, stock.get_input_embeddings().weight, atol=2e-5, rtol=0
+    )
+    unseen = ours.encode(("plain okay 42",))[0]
+    expected = stock_forward(stock, [unseen.ids]).logits[0, unseen.mask_at, words].detach().cpu()
+    np.testing.assert_allclose(ours.predict(("plain okay 42",))[0], expected, atol=1e-4)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("rate", [0.1, 0.5])
+def test_dropout_drops_its_share_of_each_position_and_keeps_the_mean(rate, dtype):
+    torch.manual_seed(0)
+    values = (torch.rand(50_001, 4) + 1).to(dtype).requires_grad_()
+    dropped = dropout(values, rate)
+    assert (dropped == 0).double().mean(0).tolist() == pytest.approx([rate] * 4, abs=0.01)
+    assert dropped.double().mean().item() == pytest.approx(1.5, abs=0.01)
+    dropped.sum().backward()
+    torch.testing.assert_close(values.grad, (dropped != 0).to(dtype) / (1 - rate))

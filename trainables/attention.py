@@ -1,16 +1,33 @@
 """Attention over packed rows: the only place where a batch is padded."""
 
+from dataclasses import dataclass, replace
 from typing import Any
 
+import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
 from transformers import AttentionInterface, PreTrainedModel
 
 from trainables.batch import Batch
+from trainables.dropout import dropout as drop
 
-# Architectures that mix tokens nowhere but in attention, each tested against its padded self.
-# The value says whether positions start after the padding id instead of at zero.
-_PACKABLE = {"bert": False, "distilbert": False, "modernbert": False, "roberta": True, "xlm-roberta": True}
+
+@dataclass(frozen=True)
+class _Architecture:
+    last_mixing: str  # the module after which no token affects another
+    positions_follow_padding: bool = False  # they start after the padding id instead of at zero
+
+
+_BERT = _Architecture(last_mixing="encoder.layer.{last}.attention.output")
+_ROBERTA = replace(_BERT, positions_follow_padding=True)
+# These mix tokens nowhere but in attention. Each is tested against its padded self.
+_PACKABLE = {
+    "bert": _BERT,
+    "distilbert": _Architecture(last_mixing="transformer.layer.{last}.sa_layer_norm"),
+    "modernbert": _Architecture(last_mixing="final_norm"),
+    "roberta": _ROBERTA,
+    "xlm-roberta": _ROBERTA,
+}
 
 
 def can_pack(model: PreTrainedModel) -> bool:
@@ -18,7 +35,13 @@ def can_pack(model: PreTrainedModel) -> bool:
 
 
 def first_position(model: PreTrainedModel) -> int:
-    return model.config.pad_token_id + 1 if _PACKABLE[model.config.model_type] else 0
+    return model.config.pad_token_id + 1 if _PACKABLE[model.config.model_type].positions_follow_padding else 0
+
+
+def last_mixing_module(model: PreTrainedModel) -> nn.Module:
+    """Of its output, only the tokens that will be read need go through the last feed-forward block."""
+    path = _PACKABLE[model.config.model_type].last_mixing
+    return model.base_model.get_submodule(path.format(last=model.config.num_hidden_layers - 1))
 
 
 def use_packed_attention(model: PreTrainedModel) -> None:
@@ -52,7 +75,12 @@ def _attend(
         positions = packed.positions[packed.grid][:, None]
         visible = visible & ((positions[..., None] - positions[..., None, :]).abs() < sliding_window)
 
-    mixed = F.scaled_dot_product_attention(
-        padded(query), padded(key), padded(value), attn_mask=visible, dropout_p=dropout, scale=scaling
-    )
+    queries, keys, values = padded(query), padded(key), padded(value)
+    if query.device.type == "cpu" and module.training:
+        # Written out, because torch's own falls back to fp32 on a CPU as soon as there is dropout.
+        scores = (queries * scaling) @ keys.mT
+        scores += scores.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
+        mixed = drop(scores.softmax(-1), dropout) @ values
+    else:
+        mixed = F.scaled_dot_product_attention(queries, keys, values, visible, dropout, scale=scaling)
     return mixed.transpose(1, 2).flatten(0, 1).index_select(0, packed.cells).unsqueeze(0), None

@@ -11,6 +11,7 @@ from transformers import AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel
 
 from trainables import attention
 from trainables.batch import Batch, pack
+from trainables.dropout import use_fast_dropout
 from trainables.errors import InputError, first_line
 from trainables.head import Readout, SkipVocabularyProduct
 from trainables.tokens import NO_SLOT, TokenRow
@@ -31,6 +32,9 @@ class Backbone:
         self.packed = attention.can_pack(pretrained)
         if self.packed:
             attention.use_packed_attention(self.model)
+            # A dense gradient would fill a whole table with zeros for each look-up. Padding is never looked up.
+            self.embeddings.sparse, self.embeddings.padding_idx = True, None
+        use_fast_dropout(self.model)
 
     @classmethod
     def load(cls, folder: str, device: torch.device) -> "Backbone":
@@ -96,8 +100,12 @@ class Backbone:
                 return embedded
             return embedded.index_put(place(batch.soft_at), vectors[batch.soft_slots].to(embedded.dtype))
 
-        def narrow_to_tokens(module: nn.Module, args: Any, output: Any) -> None:
-            output.last_hidden_state = output.last_hidden_state[place(at)].unsqueeze(0)
+        def narrow(states: Tensor) -> Tensor:
+            return states[place(at)].unsqueeze(0)
+
+        def enter_head(module: nn.Module, args: Any, output: Any) -> None:
+            if not self.packed:
+                output.last_hidden_state = narrow(output.last_hidden_state)
             states.append(output.last_hidden_state.squeeze(0))
             hooks.enter_context(product)  # only now: it would slow down every operation of the encoder
 
@@ -105,7 +113,10 @@ class Backbone:
         product = SkipVocabularyProduct(self.model.config.vocab_size)
         with ExitStack() as hooks:
             hooks.enter_context(self.embeddings.register_forward_hook(insert_vectors))
-            hooks.enter_context(self.model.base_model.register_forward_hook(narrow_to_tokens))
+            hooks.enter_context(self.model.base_model.register_forward_hook(enter_head))
+            if self.packed:
+                last = attention.last_mixing_module(self.model)
+                hooks.enter_context(last.register_forward_hook(lambda module, args, output: narrow(output)))
             bias = self.model(**inputs).logits.flatten()
         return Readout(states[0], product.features, product.weight, bias)
 

@@ -90,6 +90,7 @@ class Training:
                 for name, loss in losses.items():
                     history[name].append(loss.detach())  # read later, so that a GPU need not wait each step
             self._optimizer.step()
+        self._optimizer.settle()
         self._step += steps
         return {name: torch.stack(values).mean().item() for name, values in history.items()}
 

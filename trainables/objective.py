@@ -29,6 +29,11 @@ class Objective(nn.Module):
         self.contrastive = term(config, self.labels, classifier.backbone.hidden_size) if term else None
         self.to(classifier.backbone.device)
 
+    def token_ids(self) -> Tensor:
+        """Every token of the training rows and the label words, in ascending order."""
+        ids = np.concatenate([*(row.ids for row in self.rows), *self.classifier.layout.label_ids])
+        return torch.from_numpy(np.unique(ids)).to(self.classifier.backbone.device)
+
     def forward(self, indices: Sequence[int] | np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
         """Each term's loss on these training rows, and their weighted `total`."""
         classifier, config, batch = self.classifier, self.config, np.asarray(indices)

@@ -31,7 +31,9 @@ class DiscretePrompt(Prompt):
 
     def label_outputs(self, weight: Tensor, bias: Tensor) -> tuple[Tensor, Tensor]:
         """The output vector and bias of each class, given those of the vocabulary."""
-        return self.averaging @ weight[self.pieces], self.averaging @ bias[self.pieces]
+        table = self.backbone.embeddings  # where the two are tied, its look-up gives the sparse gradient
+        rows = table(self.pieces) if weight is table.weight and self.backbone.packed else weight[self.pieces]
+        return self.averaging @ rows, self.averaging @ bias[self.pieces]
 
     def logits(self, first: Readout, mask: Readout) -> Tensor:
         return nn.functional.linear(mask.features.float(), *self.label_outputs(mask.weight, mask.bias))

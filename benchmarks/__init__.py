@@ -1,0 +1,1 @@
+"""Speed, as ratios to other ways of doing the same work."""
