@@ -54,16 +54,16 @@ CASES = {
 def measure(case: Case, layers: int, rounds: int, device: torch.device) -> tuple[float, float]:
     """Mean seconds for stock transformers and for promptsweep. They take turns, on the same batches."""
     torch.manual_seed(0)
-    defaults = {"template": "{text} [w5 w6] {mask} [w7]", "label_words": ("w8", "w9")}
+    defaults: dict[str, Any] = {"template": "{text} [w5 w6] {mask} [w7]", "label_words": ("w8", "w9")}
     config, precision = TrialConfig(**defaults | case.config), best_precision(device)
-    shape = {"vocab_size": case.vocabulary, "num_hidden_layers": layers, "max_position_embeddings": 514}
-    backbone = Backbone(RobertaForMaskedLM(RobertaConfig(**shape)), _tokenizer(), device)
+    shape = RobertaConfig(vocab_size=case.vocabulary, num_hidden_layers=layers, max_position_embeddings=514)
+    backbone = Backbone(RobertaForMaskedLM(shape), _tokenizer(), device)
     rng = np.random.default_rng(0)
     rows = _rows(case, _PREDICTED_ROWS, rng)
     classifier = Classifier(backbone, config, precision)
     objective = Objective(classifier, rows).train()
     optimizer = Optimizer(objective, total_steps=10**6)
-    stock = StockMethod(backbone.pretrained.to(device), objective)  # type: ignore[arg-type]
+    stock = StockMethod(backbone.pretrained.to(device), objective)
 
     def our_update(batch: np.ndarray) -> None:
         objective(batch, rng)["total"].backward()

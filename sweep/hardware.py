@@ -10,8 +10,8 @@ from trainables.device import best_precision, default_device
 from trainables.errors import InputError
 
 # A CPU worker holds weights, gradients, two AdamW moments, a final run's spare copy and the step's
-# temporaries, besides its libraries and activations.
-_WEIGHT_COPIES = 7
+# activations, besides its libraries. roberta-large peaks near this with DART on 32 short texts.
+_WEIGHT_COPIES = 8
 _WORKER_BYTES = 2 << 30
 
 

@@ -58,7 +58,7 @@ def test_optuna_is_repeatable_and_closes_in_on_the_best():
     [
         (Machine(2, 0, 24 * GIB), Share(), 10, 0.5, (1, 0, 2)),
         (Machine(8, 0, 64 * GIB), Share(), 2, 0.5, (4, 0, 2)),
-        (Machine(16, 0, 24 * GIB), Share(), 400, 1.4, (8, 0, 2)),
+        (Machine(16, 0, 32 * GIB), Share(), 400, 1.4, (8, 0, 2)),
         (Machine(16, 0, 40 * GIB), Share(), 400, 0.5, (3, 0, 5)),
         (Machine(4, 0, 4 * GIB), Share(), 400, 1.4, (4, 0, 1)),
         (Machine(16, 2, 128 * GIB), Share(precision="fp32"), 400, 1.4, (8, 1, 2)),

@@ -76,8 +76,8 @@ def _attend(
         visible = visible & ((positions[..., None] - positions[..., None, :]).abs() < sliding_window)
 
     queries, keys, values = padded(query), padded(key), padded(value)
-    if query.device.type == "cpu" and module.training:
-        # Written out, because torch's own falls back to fp32 on a CPU as soon as there is dropout.
+    if query.device.type == "cpu":
+        # Written out, because torch's own is slower on a CPU, and falls back to fp32 with dropout.
         scores = (queries * scaling) @ keys.mT
         scores += scores.new_zeros(visible.shape).masked_fill_(~visible, -torch.inf)
         mixed = drop(scores.softmax(-1), dropout) @ values

@@ -32,7 +32,7 @@ class Backbone:
         self.packed = attention.can_pack(pretrained)
         if self.packed:
             attention.use_packed_attention(self.model)
-            # A dense gradient would fill a whole table with zeros for each look-up. Padding is never looked up.
+            # A dense gradient would fill a whole table with zeros. Padding is never looked up.
             self.embeddings.sparse, self.embeddings.padding_idx = True, None
         use_fast_dropout(self.model)
 
