@@ -47,9 +47,7 @@ class Sweep:
             counts = search.origin.trials
             if self.earlier:
                 counts = counts.model_copy(update={"trained": 0, "reused": counts.planned})
-                keys = read_search(plan.folder.path).trial_keys if plan.folder.search.exists() else ()
-                stored = (plan.folder.ledger.get(key) for key in keys)
-                trials = list({record.key: record for record in [*stored, *trials] if record}.values())
+                trials = self._with_earlier_trials(trials)
 
             summary = Summary(
                 **Outline.of(plan, counts).model_dump(),
@@ -105,6 +103,14 @@ class Sweep:
             with progress.shown():
                 execute(self.plan, backlog, recorder, progress.on_report)
         return runs, recorder.trained
+
+    def _with_earlier_trials(self, winners: list[Record]) -> list[Record]:
+        """All trials of the search that chose these winners, as far as the folder still has them."""
+        folder = self.plan.folder
+        keys = read_search(folder.path).trial_keys if folder.search.exists() else ()
+        return list(
+            {record.key: record for record in [*map(folder.ledger.get, keys), *winners] if record}.values()
+        )
 
     def _usable(self, seed: int, record: Record | None, attempts: list[Record]) -> Record:
         if record and not record.failed:

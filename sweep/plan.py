@@ -1,7 +1,6 @@
 """From what the user asked for to what will run. Every mistake that can be seen beforehand is raised here."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -104,7 +103,7 @@ class Plan:
         )
 
 
-def make_plan(request: Request, *, dry_run: bool = False, machine: Machine | None = None) -> Plan:
+def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
     space = load_space(request.space)
     task_name = request.task or space.task
     if not task_name:
@@ -126,15 +125,17 @@ def make_plan(request: Request, *, dry_run: bool = False, machine: Machine | Non
     )
     folder = Folder(request.out or Path("runs") / identity.name)
     folder.owner(identity)
-    machine = machine or Machine.detect()
+    machine = Machine.detect()
     request.share.check(machine)
 
     splits = checkpoint = None
     if not dry_run or identity.source in LOCAL_SOURCES:
         splits = load_splits(task, identity.source, data_dir, identity.shots, seeds)
-    is_download = not Path(identity.model).is_absolute()
-    with suppress(*[InputError] if dry_run and is_download else []):
+    try:
         checkpoint = fetch_checkpoint(identity.model, offline=dry_run)
+    except InputError:
+        if not dry_run or Path(identity.model).is_absolute():  # a dry run may lack a download, not a folder
+            raise
 
     trials = request.strategy.trials_per_seed(grid) * len(seeds)
     allocation = allocate(machine, request.share, trials, checkpoint.weight_bytes if checkpoint else 0)

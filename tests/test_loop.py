@@ -1,5 +1,7 @@
+import gc
 import subprocess
 import sys
+import weakref
 from dataclasses import replace
 
 import numpy as np
@@ -144,3 +146,19 @@ def test_sampling_favours_rare_classes_by_the_given_power(power, share):
     classes = np.array([0] * 180 + [1] * 20)
     stream = batches(classes, 100, power, np.random.default_rng(0))
     assert np.mean([classes[next(stream)] for _ in range(100)]) == pytest.approx(share, abs=0.02)
+
+
+def test_a_finished_trial_frees_its_optimizer_state_at_once():
+    backbone = tiny.backbone()
+    gc.disable()  # a cycle would hold gigabytes until the collector happened to run
+    try:
+        training = tiny.train(backbone, tiny.trial(max_steps=2, eval_every=1, **DART_SCL), keep_best=True)
+        held = [
+            state["exp_avg"] for state in training._optimizer._adamw.state.values()
+        ] + training._best_weights
+        watched = [weakref.ref(tensor) for tensor in held]
+        del training, held
+        assert watched
+        assert not any(reference() is not None for reference in watched)
+    finally:
+        gc.enable()
