@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 from sweep import storage
 from sweep.folder import Manifest
@@ -26,7 +27,7 @@ class Tracker:
 
         logging.getLogger("mlflow").handlers.clear()  # its messages then follow the others to the log
         logging.getLogger("mlflow").propagate = True
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{Path('mlflow.db').resolve()}"
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or _default_uri()
         self.uri = _without_credentials(uri)
         try:
             self._client = MlflowClient(uri)
@@ -200,6 +201,12 @@ def _metrics(record: Record) -> Iterator[tuple[str, float, int]]:
         yield "best_step", record.best.step, 0
         yield from ((f"dev_{name}", value, 0) for name, value in record.best.dev.items())
         yield from ((f"test_{name}", value, 0) for name, value in (record.test or {}).items())
+
+
+def _default_uri() -> str:
+    path = str(Path("mlflow.db").resolve())
+    # In a URI these would cut the path short. Slashes are then quoted too, or MLflow would make the folder.
+    return f"sqlite:///{quote(path, safe='') if set('%?#') & set(path) else path}"
 
 
 def _as_text(value: object) -> str:

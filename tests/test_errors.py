@@ -117,3 +117,11 @@ def test_a_bad_tracking_uri_is_shown_without_its_password(space, monkeypatch):
     message = refusal(*space.arguments())
     assert "Cannot use MLflow at nonsense://localhost/db" in message
     assert "cret" not in message
+
+
+def test_the_default_store_is_in_the_working_folder_whatever_its_name(tmp_path, monkeypatch):
+    folder = tmp_path / "50%20 done?#1"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    refusal("final", "--from", "0123")
+    assert sorted(tmp_path.rglob("*")) == [folder, folder / "mlflow.db"]
