@@ -36,6 +36,8 @@ class _Driver:
     recorder: Recorder
     on_report: Callable[[Job, Report], None]
     running: dict[str, Ticket] = field(default_factory=dict)
+    # The driver's own, such as a full disk. If a callback raised it, Tune would blame the trial.
+    error: Exception | None = None
 
     def __reduce__(self) -> Any:
         """Tune pickles its searcher and callbacks for a restore that we never ask for."""
@@ -49,6 +51,8 @@ class _Feed(tune.search.Searcher):
 
     def suggest(self, trial_id: str) -> Any:
         backlog = self._driver.backlog
+        if self._driver.error:
+            return self.FINISHED
         if not backlog.ready:
             return self.FINISHED if backlog.finished else None
         ticket = self._driver.running[trial_id] = backlog.ready.popleft()
@@ -61,8 +65,15 @@ class _Feed(tune.search.Searcher):
         """The ledger holds all that a search needs to go on."""
 
 
-class _DriverFailed(BaseException):
-    """Carries the driver's own error, such as a full disk, past Tune, which would blame it on the trial."""
+class _StopOnError(tune.Stopper):
+    def __init__(self, driver: _Driver) -> None:
+        self._driver = driver
+
+    def __call__(self, trial_id: str, result: dict) -> bool:
+        return False
+
+    def stop_all(self) -> bool:
+        return self._driver.error is not None
 
 
 class _Collect(tune.Callback):
@@ -86,7 +97,7 @@ class _Collect(tune.Callback):
         try:
             self._driver.backlog.finish(ticket, record(ticket.job, outcome))
         except Exception as error:
-            raise _DriverFailed from error
+            self._driver.error = error
 
 
 class _AshaPerSeed(FIFOScheduler):
@@ -122,7 +133,7 @@ def execute(
         patch.dict(os.environ, environment),
         tempfile.TemporaryDirectory() as scratch,
     ):
-        tuner = tune.Tuner(
+        tune.Tuner(
             tune.with_resources(Worker, {"cpu": allocation.cpus, "gpu": allocation.gpus}),
             param_space={"model_folder": str(plan.inputs.checkpoint.folder)},
             tune_config=tune.TuneConfig(
@@ -135,14 +146,13 @@ def execute(
             run_config=tune.RunConfig(
                 storage_path=scratch,
                 callbacks=[_Collect(driver)],
+                stop=_StopOnError(driver),
                 checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
                 verbose=0,
             ),
-        )
-        try:
-            tuner.fit()
-        except _DriverFailed as failure:
-            raise SweepFailed(
-                f"Could not record a finished run: {first_line(failure.__cause__ or failure)}. Earlier runs "
-                "are kept: mend the cause and repeat the command."
-            ) from failure.__cause__
+        ).fit()
+    if driver.error:
+        raise SweepFailed(
+            f"Could not record a finished run: {first_line(driver.error)}. Earlier runs are kept: mend the "
+            "cause and repeat the command."
+        ) from driver.error

@@ -47,8 +47,10 @@ def start(space):
     environment.pop("CI", None)  # MLflow keeps quiet by itself when it sees either of these
 
     def start(*arguments):
-        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        return psutil.Popen([sys.executable, *arguments], cwd=space.path, env=environment, **pipes)
+        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        # A background job inherits an ignored Ctrl-C.
+        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
+        return psutil.Popen([sys.executable, *arguments], cwd=space.path, env=environment, **options)
 
     return start
 

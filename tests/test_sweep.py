@@ -248,7 +248,12 @@ def test_a_record_that_cannot_be_written_stops_the_sweep_with_the_cause(space, s
         patch.setattr("os.fsync", full_disk)
         failed = invoke(*space.arguments(lr="1e-4,1e-2,1e-3"))
     assert (failed.exit_code, "No space left on device" in failed.stderr) == (1, True)
-    assert space.run()["seeds"] == swept["seeds"]
+    assert counts(space.run("--search-only", lr="1e-4,1e-2,1e-3")) == (
+        6,
+        2,
+        4,
+        0,
+    )  # so the workers were freed
 
 
 # Between them, these also run each prompt and each contrastive term through a worker.
