@@ -53,7 +53,8 @@ def read_axis(key: str, written: Any) -> Axis:
             raise InputError(
                 f"{key} is not a range like {{low: 1e-5, high: 1e-3, log: true}}: {explain(error)}."
             ) from error
-        _checked(key, interval.low), _checked(key, interval.high)
+        for end in (interval.low, interval.high):
+            _checked(key, end)
         return interval
     is_one_list = key == "label_words" and not any(isinstance(words, list) for words in written)
     values = written if isinstance(written, list) and not is_one_list else [written]

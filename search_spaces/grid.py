@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -37,10 +37,14 @@ class Grid:
         """The distinct configs. A range contributes only its two ends."""
         return list(dict.fromkeys(config.canonical() for config in self._literal_configs()))
 
+    def varying(self, configs: Sequence[TrialConfig]) -> list[str]:
+        """The swept keys in which these configs really differ. An inert key is swept but never does."""
+        return [key for key in self.swept if len({getattr(config, key) for config in configs}) > 1]
+
     @cached_property
     def size(self) -> float:
         """How many distinct configs a search could find."""
-        varying = [key for key in self.ranges if len({getattr(point, key) for point in self.points}) > 1]
+        varying = [key for key in self.varying(self.points) if key in self.ranges]
         if not varying:
             return len(self.points)
         if math.prod(axis_size(key, self.axes[key]) for key in varying) * len(self.points) > MAX_POINTS:

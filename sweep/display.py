@@ -89,9 +89,8 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
         "" if plan.search_only else ", each tested" if grid.size == 1 else ", then a test run for each seed"
     )
     yield "Trials", f"{plan.trials} = {per_seed}{how} x seeds {seeds}{then}"
-    for key, axis in grid.swept.items():
-        if len({getattr(point, key) for point in grid.points}) > 1:
-            yield "", f"{key}: {_axis(axis)}"
+    for key in grid.varying(grid.points):
+        yield "", f"{key}: {_axis(grid.axes[key])}"
     split_rates = [PROMPTS[point.prompt] for point in grid.points if point.backbone_lr is not None]
     if any(prompt.has_parameters for prompt in split_rates):
         reach = "the prompt" + " and the word embeddings" * any(

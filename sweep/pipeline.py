@@ -138,7 +138,7 @@ class Sweep:
             precision=plan.allocation.precision,
             seeds=list(plan.grids),
             trials=Counts.of(trials, trained),
-            swept=[key for key in plan.grid.swept if len({getattr(t.config, key) for t in trials}) > 1],
+            swept=plan.grid.varying([record.config for record in trials]),
         )
         search = FinishedSearch(
             origin=origin,

@@ -9,7 +9,7 @@ from typing import Any
 from sweep.ledger import Record
 from sweep.plan import Plan
 from trainables.class_loss import probabilities
-from trainables.rows import digest
+from trainables.rows import Rows, digest
 from trainables.trial import ENGINE, Job, Report
 
 
@@ -25,7 +25,7 @@ class Recorder:
     def key(self, job: Job) -> str:
         if not job.is_final:
             return job.trial.key
-        return digest([job.trial.key, self._plan.inputs.splits[job.trial.seed].test.fingerprint])
+        return digest([job.trial.key, self._test_rows(job).fingerprint])
 
     def look_up(self, job: Job) -> Record | None:
         record = self._ledger.get(self._pruned_key(job)) or self._ledger.get(self.key(job))
@@ -46,8 +46,7 @@ class Recorder:
         if report.test_logits is not None:
             from trainables.metrics import score  # slow to import, and a repeated command does without it
 
-            test = self._plan.inputs.splits[job.trial.seed].test
-            facts["test"] = score(test.labels, report.test_logits)
+            facts["test"] = score(self._test_rows(job).labels, report.test_logits)
             facts["test_probabilities"] = probabilities(
                 report.test_logits, self._plan.task.multilabel
             ).tolist()
@@ -59,6 +58,9 @@ class Recorder:
         self.trained.add(record.key)
         self._on_record(record)
         return record
+
+    def _test_rows(self, job: Job) -> Rows:
+        return self._plan.inputs.splits[job.trial.seed].test
 
     def _pruned_key(self, job: Job) -> str:
         """Being pruned depends on the rival trials, so only the very same search may reuse that verdict."""
@@ -73,7 +75,7 @@ class Recorder:
             "precision": trial.precision,
         }
         if job.is_final:
-            provenance["test_rows"] = self._plan.inputs.splits[trial.seed].test.fingerprint
+            provenance["test_rows"] = self._test_rows(job).fingerprint
         return Record(
             key=self._pruned_key(job) if facts["status"] == "pruned" else self.key(job),
             stage="final" if job.is_final else "search",

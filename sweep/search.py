@@ -9,6 +9,7 @@ from search_spaces.grid import Grid
 from sweep.ledger import Record
 from trainables.config import TrialConfig
 from trainables.errors import InputError
+from trainables.ranking import FAILED_MERIT
 
 Search = Generator[list[TrialConfig], list[Record], None]
 
@@ -17,7 +18,6 @@ DEFAULT_TRIALS = 20
 # nor on which finished first, so a repeated or resumed command retraces them through the ledger.
 _FIRST_ROUND, _ROUND = 8, 4
 _REPEATS_BEFORE_RANDOM = 5
-_FAILED_MERIT = -1.0
 
 
 @dataclass(frozen=True)
@@ -70,7 +70,7 @@ def _optuna_search(grid: Grid, seed: int, trials: int) -> Search:
         asked = [ask_for_new() for _ in range(min(_ROUND if tried else _FIRST_ROUND, trials - len(tried)))]
         records = yield [config for _, config in asked]
         for (trial, _), record in zip(asked, records, strict=True):
-            study.tell(trial, _FAILED_MERIT if record.failed else record.merit)
+            study.tell(trial, FAILED_MERIT if record.failed else record.merit)
 
 
 def _suggest(trial: Any, key: str, axis: tuple[Any, ...] | Range) -> Any:

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from pydantic import BaseModel
 
+FAILED_MERIT = -1.0  # below that of any score
+
 
 class Evaluation(BaseModel, frozen=True):
     step: int

@@ -7,7 +7,7 @@ import torch
 from ray import tune
 
 from trainables.device import default_device, keep_freed_memory
-from trainables.ranking import best_evaluation, merit
+from trainables.ranking import FAILED_MERIT, best_evaluation, merit
 from trainables.trial import Job, Report
 
 
@@ -57,7 +57,7 @@ class Worker(tune.Trainable):
         done, metric = training.done or failure is not None, job.trial.config.metric
         return {
             "done": done,
-            "merit": -1.0 if failure else merit(best_evaluation(training.curve, metric).dev, metric),
+            "merit": FAILED_MERIT if failure else merit(best_evaluation(training.curve, metric).dev, metric),
             "report": Report(
                 tuple(training.curve), done, self._seconds, self._description, failure, test_logits
             ),

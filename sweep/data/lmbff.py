@@ -47,6 +47,11 @@ class Benchmark:
     def is_glue(self) -> bool:
         return self.format.delimiter == "\t"
 
+    @property
+    def original_test(self) -> str:
+        """GLUE's own test labels are secret, so there the benchmark tests on its dev file."""
+        return self.file("dev" if self.is_glue else "test")
+
     def file(self, part: str) -> str:
         return f"{part}{'' if part == 'train' else self.variant}.{'tsv' if self.is_glue else 'csv'}"
 
@@ -58,9 +63,8 @@ class Benchmark:
         read = cache(self.format.read)
 
         def test_file(*folders: Path) -> Path:
-            # GLUE's own test labels are secret, so there the benchmark tests on its dev file.
             places = [folder / self.file("test") for folder in (*folders, ready)]
-            places.append(original / self.file("dev" if self.is_glue else "test"))
+            places.append(original / self.original_test)
             return next((path for path in places if path.exists()), ready / self.file("test"))
 
         splits = {}
@@ -96,7 +100,7 @@ class Benchmark:
         original = data_dir / "original" / self.folder
         try:
             pool, labels = self._lines(original / self.file("train"))
-            test, _ = self._lines(original / self.file("dev" if self.is_glue else "test"))
+            test, _ = self._lines(original / self.original_test)
         except (OSError, ValueError) as error:
             raise InputError(
                 f"LM-BFF's archive is not as expected: {error}. Delete {data_dir} and retry."
