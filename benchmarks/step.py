@@ -66,7 +66,7 @@ def measure(case: Case, layers: int, rounds: int, device: torch.device) -> tuple
     stock = StockMethod(backbone.pretrained.to(device), objective)
 
     def our_update(batch: np.ndarray) -> None:
-        objective(batch, rng)["total"].backward()
+        optimizer.backward(objective(batch, rng)["total"])
         optimizer.step()
 
     contenders: list[Callable[[np.ndarray], object]] = [lambda batch: stock.update(batch, rng), our_update]

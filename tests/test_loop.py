@@ -153,9 +153,8 @@ def test_a_finished_trial_frees_its_optimizer_state_at_once():
     gc.disable()  # a cycle would hold gigabytes until the collector happened to run
     try:
         training = tiny.train(backbone, tiny.trial(max_steps=2, eval_every=1, **DART_SCL), keep_best=True)
-        held = [
-            state["exp_avg"] for state in training._optimizer._adamw.state.values()
-        ] + training._best_weights
+        held = [mean for group in training._optimizer._groups for mean in group.means]
+        held += training._best_weights
         watched = [weakref.ref(tensor) for tensor in held]
         del training, held
         assert watched

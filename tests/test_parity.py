@@ -11,8 +11,10 @@ import tiny
 import torch
 import torch.nn.functional as F
 
+from trainables.attention import ByLength
 from trainables.batch import pack
 from trainables.classifier import Classifier
+from trainables.device import DTYPES
 from trainables.dropout import dropout
 from trainables.errors import InputError
 from trainables.fluency import fluency_rows
@@ -57,7 +59,7 @@ def test_logits_and_gradients_match_stock(kind, device):
     F.cross_entropy(expected, torch.tensor(data.labels)).backward()
 
     batch = pack(rows, backbone.device)
-    ours = backbone.read(batch, batch.masks).vocabulary_logits()
+    ours = backbone.vocabulary_logits(backbone.read(batch, batch.masks))
     torch.testing.assert_close(ours.cpu(), at_mask, atol=1e-4, rtol=1e-4)
     np.testing.assert_allclose(classifier.predict(data.texts), expected.detach(), atol=1e-4)
     Objective(classifier, data)(range(6), np.random.default_rng(0))["total"].backward()
@@ -279,3 +281,56 @@ def test_dropout_drops_its_share_of_each_position_and_keeps_the_mean(rate, dtype
     assert dropped.double().mean().item() == pytest.approx(1.5, abs=0.01)
     dropped.sum().backward()
     torch.testing.assert_close(values.grad, (dropped != 0).to(dtype) / (1 - rate))
+
+
+def plain_autocast(backbone):
+    """Takes away the 16-bit copies, which leaves torch to cast each weight as it is used."""
+    backbone.round_weights = lambda dtype, output_too: None
+    return backbone
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+@pytest.mark.parametrize("kind", PACKED)
+@pytest.mark.parametrize(
+    ("tied", "values"),
+    [
+        (True, {}),
+        (True, {"fluency_weight": 1}),
+        (False, {"fluency_weight": 1, "accumulation": 2, "batch_size": 4}),
+        (True, {"prompt": "dart", "fluency_weight": 1, "accumulation": 2, "backbone_lr": 3e-4}),
+        (True, {"prompt": "dart", "fluency_weight": 1, "freeze_backbone": True}),
+    ],
+)
+def test_training_on_kept_copies_equals_training_under_autocast(tied, values, kind, precision, device):
+    trial = tiny.trial(precision=precision, max_steps=3, lr=1e-3, weight_decay=5, **values)
+    ours, plain = (tiny.backbone(kind, device, tie_word_embeddings=tied) for _ in range(2))
+    trained = [tiny.train(each, trial).classifier for each in (ours, plain_autocast(plain))]
+    assert ours.rounded_layers
+    weights = zip(
+        ours.model.named_parameters(), plain.model.parameters(), ours.pretrained.parameters(), strict=True
+    )
+    for (name, actual), expected, start in weights:
+        if actual.ndim > 1:  # the gradient of a key's bias is only rounding error, which Adam would follow
+            assert (actual - expected).norm() <= 0.1 * (expected.cpu() - start).norm(), name
+    np.testing.assert_allclose(*(each.predict(trial.dev.texts) for each in trained), atol=0.02)
+    if not trial.config.freeze_backbone:
+        assert torch.equal(
+            ours.rounded_layers.rounded.values, ours.rounded_layers.block.to(DTYPES[precision])
+        )
+
+
+@pytest.mark.parametrize("kind", ["roberta", "modernbert"])
+def test_rows_of_very_different_lengths_attend_in_groups_and_match_stock(kind):
+    backbone = tiny.backbone(kind)
+    stock = copy.deepcopy(backbone.pretrained)
+    data = Rows(tuple("fun film " * n for n in (2, 240, 3, 120, 1, 125, 4)), (0, 1, 0, 1, 1, 0, 1))
+    classifier = Classifier(backbone, tiny.config(max_length=512), "fp32")
+    rows = classifier.encode(data.texts)
+    assert len(ByLength(pack(rows, backbone.device).lengths, 4, backbone.device)._sizes) == 3
+
+    logits = stock_forward(stock, [row.ids for row in rows]).logits[range(7), [row.mask_at for row in rows]]
+    words = backbone.tokenizer.convert_tokens_to_ids(["terrible", "great"])
+    F.cross_entropy(logits[:, words], torch.tensor(data.labels)).backward()
+    Objective(classifier, data)(range(7), np.random.default_rng(0))["total"].backward()
+    assert_same_gradients(backbone.model, stock)

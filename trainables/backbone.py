@@ -1,19 +1,23 @@
 """A stock transformers masked LM, driven without padding and read only where it is needed."""
 
 import copy
-from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor, nn
+from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel
+from transformers.modeling_layers import GradientCheckpointingLayer
 
-from trainables import attention
+from trainables.architectures import can_pack
+from trainables.attention import ByLength
 from trainables.batch import Batch, pack
 from trainables.dropout import use_fast_dropout
+from trainables.encoder import PackedEncoder, read_padded, with_vectors
 from trainables.errors import InputError, first_line
-from trainables.head import Readout, SkipVocabularyProduct
+from trainables.graphs import Capture, Graphs
+from trainables.head import Readout
+from trainables.matrices import Linear, Matrices, Rounded, linear
 from trainables.tokens import NO_SLOT, TokenRow
 
 
@@ -25,16 +29,18 @@ class Backbone:
     ) -> None:
         # Never written to, so a checkpoint's memory map stays shared between workers.
         self.pretrained = pretrained.eval()
-        self.model = copy.deepcopy(pretrained).to(device)
         self.tokenizer = tokenizer
         self.device = device
         self.has_head = has_head
-        self.packed = attention.can_pack(pretrained)
-        if self.packed:
-            attention.use_packed_attention(self.model)
-            # A dense gradient would fill a whole table with zeros. Padding is never looked up.
-            self.embeddings.sparse, self.embeddings.padding_idx = True, None
+        self._encoder = PackedEncoder(pretrained, device) if can_pack(pretrained) else None
+        self.model = self._encoder.model if self._encoder else copy.deepcopy(pretrained).to(device)
         use_fast_dropout(self.model)
+        self.graphs: Graphs | None = None
+        self._recomputes = False
+        # The weights that have a 16-bit copy for the present trial.
+        self.rounded_layers: Matrices | None = None
+        self.rounded_output: Matrices | None = None
+        self._output_copy: Rounded | None = None
 
     @classmethod
     def load(cls, folder: str, device: torch.device) -> "Backbone":
@@ -54,6 +60,10 @@ class Backbone:
             if name.startswith(f"{model.base_model_prefix}.") and "pooler" not in name:
                 raise InputError(f"Its weights lack {name}.")
         return cls(model, tokenizer, device, has_head=all("pooler" in name for name in missing))
+
+    @property
+    def packed(self) -> bool:
+        return self._encoder is not None
 
     @property
     def hidden_size(self) -> int:
@@ -77,48 +87,51 @@ class Backbone:
         self.model.load_state_dict(self.pretrained.state_dict())
         self.model.zero_grad()
 
+    def round_weights(self, dtype: torch.dtype, output_too: bool) -> None:
+        """Make or renew the copies that products under autocast use."""
+        self.rounded_layers = self.rounded_output = self._output_copy = None
+        if not self._encoder or dtype == torch.float32:
+            return
+        self.rounded_layers = matrices = self._encoder.matrices
+        layers = (module for module in self.model.modules() if isinstance(module, Linear))
+        for layer, rounded in zip(layers, matrices.round_to(dtype), strict=True):
+            layer.rounded = rounded
+        if output_too:
+            table = self.model.get_output_embeddings().weight
+            self.rounded_output = Matrices([table], table.detach().view(-1))
+            [self._output_copy] = self.rounded_output.round_to(dtype)
+
+    def use_graphs(self, capture: Capture) -> None:
+        """From now on, replay each training pass that a graph can hold."""
+        self.graphs = Graphs(self._encoder, capture) if self._encoder else None
+
+    def recompute_activations(self, wanted: bool) -> None:
+        """Activation checkpointing: the same result from less memory, for one more forward pass."""
+        if not self.model.supports_gradient_checkpointing:
+            return
+        if wanted:
+            self.model.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
+            self.model.disable_input_require_grads()
+            layers = [each for each in self.model.modules() if isinstance(each, GradientCheckpointingLayer)]
+            for layer in layers[-1:]:  # by the time it ran again, the hook that narrows it would be gone
+                layer.gradient_checkpointing = False
+        elif self.model.is_gradient_checkpointing:
+            self.model.gradient_checkpointing_disable()
+        self._recomputes = wanted
+
     def read(self, batch: Batch, at: Tensor, vectors: Tensor | None = None) -> Readout:
         """Run the model, with `vectors` in the batch's soft slots, and read it at the tokens `at`."""
-        if self.packed:
-            positions = batch.positions + attention.first_position(self.model)
-            inputs = {"input_ids": batch.ids[None], "position_ids": positions[None], "packed": batch}
-            layout = torch.arange(len(batch.ids), device=self.device)[None]
-            places = torch.zeros_like(batch.positions), layout[0]
-        else:
-            layout = batch.grid
-            ids = batch.ids[layout].masked_fill(~batch.real, self.tokenizer.pad_token_id)
-            inputs = {"input_ids": ids, "attention_mask": batch.real.long()}
-            places = batch.cells // ids.shape[1], batch.positions
-        if batch.segments is not None and getattr(self.model.config, "type_vocab_size", 0) > 1:
-            inputs["token_type_ids"] = batch.segments[layout]
+        if not self._encoder:
+            return read_padded(self.model, batch, at, vectors, self.tokenizer.pad_token_id)
+        embedded = with_vectors(self.embeddings(batch.ids), (batch.soft_at,), batch, vectors)
+        replays = self.model.training and embedded.requires_grad and not self._recomputes
+        if self.graphs and replays and (readout := self.graphs.read(embedded, batch, at)):
+            return readout
+        packing = ByLength(batch.lengths, self._encoder.heads, self.device)
+        return self._encoder(embedded, batch.positions, batch.segments, packing, at)
 
-        def place(tokens: Tensor) -> tuple[Tensor, Tensor]:
-            return places[0][tokens], places[1][tokens]
-
-        def insert_vectors(module: nn.Module, args: Any, embedded: Tensor) -> Tensor:
-            if vectors is None or not len(batch.soft_at):
-                return embedded
-            return embedded.index_put(place(batch.soft_at), vectors[batch.soft_slots].to(embedded.dtype))
-
-        def narrow(states: Tensor) -> Tensor:
-            return states[place(at)].unsqueeze(0)
-
-        def enter_head(module: nn.Module, args: Any, output: Any) -> None:
-            if not self.packed:
-                output.last_hidden_state = narrow(output.last_hidden_state)
-            states.append(output.last_hidden_state.squeeze(0))
-            hooks.enter_context(product)  # only now: it would slow down every operation of the encoder
-
-        states: list[Tensor] = []
-        product = SkipVocabularyProduct(self.model.config.vocab_size)
-        with ExitStack() as hooks:
-            hooks.enter_context(self.embeddings.register_forward_hook(insert_vectors))
-            hooks.enter_context(self.model.base_model.register_forward_hook(enter_head))
-            if self.packed:
-                last = attention.last_mixing_module(self.model)
-                hooks.enter_context(last.register_forward_hook(lambda module, args, output: narrow(output)))
-            bias = self.model(**inputs).logits.flatten()
-        return Readout(states[0], product.features, product.weight, bias)
+    def vocabulary_logits(self, readout: Readout) -> Tensor:
+        return linear(readout.features, readout.weight, readout.bias, self._output_copy)
 
     def output_layer(self) -> tuple[Tensor, Tensor]:
         """The weight and bias that turn the head's features into logits."""
@@ -138,7 +151,7 @@ class Backbone:
             with torch.no_grad():
                 stock = self.pretrained(**stock_inputs.convert_to_tensors("pt")).logits
                 expected = stock[range(len(rows)), [row.mask_at for row in rows]]
-                actual = self.read(batch, batch.masks).vocabulary_logits().cpu()
+                actual = self.vocabulary_logits(self.read(batch, batch.masks)).cpu()
             torch.testing.assert_close(actual, expected, atol=1e-2, rtol=1e-2)
         except Exception as error:
             kind = self.model.config.model_type

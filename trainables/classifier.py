@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from trainables.backbone import Backbone
 from trainables.batch import pack
 from trainables.config import TrialConfig
+from trainables.device import DTYPES
 from trainables.errors import InputError
 from trainables.head import Readout
 from trainables.prompts import PROMPTS
@@ -56,6 +57,11 @@ class Classifier(nn.Module):
         self.prompt = PROMPTS[config.prompt](backbone, self.layout, config)
         self.register_buffer("offsets", torch.zeros(len(config.label_words)))
         self.to(backbone.device)
+        self.round_weights()
+
+    def round_weights(self) -> None:
+        """Needed after any change to the model's weights but the optimizer's."""
+        self.backbone.round_weights(DTYPES[self.precision], output_too=bool(self.config.fluency_weight))
 
     def encode(self, texts: tuple[Text, ...]) -> list[TokenRow]:
         return _encode(self.layout, texts)
@@ -89,7 +95,7 @@ class Classifier(nn.Module):
         order = np.argsort([len(row.ids) for row in rows], kind="stable")
         chunks = _chunks([rows[i] for i in order], _PREDICTION_TOKENS[self.backbone.device.type])
         vectors = self.prompt.template_vectors()
-        with self.autocast():  # around all batches, so that each weight is cast once
+        with self.autocast():  # around all batches, so that no weight is cast twice
             logits = [self.logits(*self.read(chunk, vectors)[:2]) for chunk in chunks]
         return torch.cat(logits).cpu().numpy()[np.argsort(order)]
 
@@ -102,7 +108,11 @@ class Classifier(nn.Module):
         self.offsets += torch.from_numpy(shift).to(self.offsets)
 
     def autocast(self) -> Any:
-        return torch.autocast(self.backbone.device.type, torch.bfloat16, enabled=self.precision == "bf16")
+        """Graphs cannot be captured with the cache of cast weights on, so training does without."""
+        cache = not torch.is_grad_enabled()
+        return torch.autocast(
+            self.backbone.device.type, DTYPES[self.precision], self.precision != "fp32", cache
+        )
 
 
 def _chunks(rows_by_length: list[TokenRow], tokens: int) -> Iterator[list[TokenRow]]:

@@ -3,7 +3,11 @@
 import ctypes
 import platform
 
+import numpy as np
 import torch
+from torch import Tensor
+
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
@@ -13,13 +17,19 @@ def default_device() -> torch.device:
 
 
 def best_precision(device: torch.device) -> str:
-    """bf16 only where the hardware multiplies in it: emulated, it is slower than fp32."""
+    """16 bits only where the hardware multiplies in them: emulated, they are slower than fp32."""
     if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        capabilities = torch.cpu.get_capabilities()
-        native = capabilities.get("avx512_bf16", False) or capabilities.get("amx_bf16", False)
-    return "bf16" if native else "fp32"
+        if torch.cuda.is_bf16_supported(including_emulation=False):
+            return "bf16"
+        return "fp16" if torch.cuda.get_device_capability() >= (7, 0) else "fp32"
+    capabilities = torch.cpu.get_capabilities()
+    return "bf16" if capabilities.get("avx512_bf16") or capabilities.get("amx_bf16") else "fp32"
+
+
+def send(array: np.ndarray, device: torch.device, dtype: torch.dtype | None = None) -> Tensor:
+    """From pinned memory, since any other copy makes the host wait for all that the GPU has queued."""
+    tensor = torch.as_tensor(array, dtype=dtype)
+    return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
 
 
 def keep_freed_memory() -> None:

@@ -22,9 +22,6 @@ class Readout:
     def __getitem__(self, tokens: slice) -> "Readout":
         return Readout(self.states[tokens], self.features[tokens], self.weight, self.bias)
 
-    def vocabulary_logits(self) -> Tensor:
-        return F.linear(self.features, self.weight, self.bias)
-
 
 class SkipVocabularyProduct(TorchFunctionMode):
     """Keeps the two factors of the product with the vocabulary, and answers zero in its place.

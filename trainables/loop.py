@@ -43,6 +43,9 @@ class Training:
         backbone.reset()
         torch.manual_seed(trial.seed)
         self.classifier = Classifier(backbone, trial.config, trial.precision)
+        if backbone.graphs:
+            with self.classifier.autocast():
+                backbone.graphs.check(backbone.embeddings)
         self.curve: list[Evaluation] = []
         self.done = False
 
@@ -86,7 +89,7 @@ class Training:
         for _ in range(steps):
             for batch in islice(self._batches, accumulation):
                 losses = self._objective(batch, self._loss_rng)
-                (losses["total"] / accumulation).backward()
+                self._optimizer.backward(losses["total"])
                 for name, loss in losses.items():
                     history[name].append(loss.detach())  # read later, so that a GPU need not wait each step
             self._optimizer.step()
@@ -102,3 +105,4 @@ class Training:
     def _restore_weights(self) -> None:
         for parameter, best in zip(self._weights, self._best_weights, strict=True):
             parameter.copy_(best)
+        self.classifier.round_weights()

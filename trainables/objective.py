@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from trainables.class_loss import class_loss
 from trainables.classifier import Classifier
 from trainables.contrastive import CONTRASTIVE_TERMS
+from trainables.device import send
 from trainables.fluency import fluency_rows
 from trainables.rows import Rows, is_multilabel, membership
 from trainables.tokens import TokenRow
@@ -32,7 +33,7 @@ class Objective(nn.Module):
     def token_ids(self) -> Tensor:
         """Every token of the training rows and the label words, in ascending order."""
         ids = np.concatenate([*(row.ids for row in self.rows), *self.classifier.layout.label_ids])
-        return torch.from_numpy(np.unique(ids)).to(self.classifier.backbone.device)
+        return send(np.unique(ids), self.classifier.backbone.device)
 
     def forward(self, indices: Sequence[int] | np.ndarray, rng: np.random.Generator) -> dict[str, Tensor]:
         """Each term's loss on these training rows, and their weighted `total`."""
@@ -48,18 +49,18 @@ class Objective(nn.Module):
             )
         if copies:
             vectors = torch.cat([vectors, classifier.prompt.label_inputs()])
-            hidden_at = torch.from_numpy(at).to(device)
+            hidden_at = send(at, device)
         if self.contrastive:
             batch = np.array([*batch, *self.contrastive.extra_rows(batch, rng)])
 
         first, mask, hidden = classifier.read([self.rows[i] for i in batch], vectors, copies, hidden_at)
         logits = classifier.logits(first[:count], mask[:count])
-        terms = {"class": class_loss(logits, torch.from_numpy(labels).to(logits), self.multilabel)}
+        terms = {"class": class_loss(logits, send(labels, device, logits.dtype), self.multilabel)}
         total = config.effective_class_weight * terms["class"]
         if copies:
             with classifier.autocast():
-                guesses = hidden.vocabulary_logits()
-            terms["fluency"] = F.cross_entropy(guesses.float(), torch.from_numpy(hidden_ids).to(device))
+                guesses = classifier.backbone.vocabulary_logits(hidden)
+            terms["fluency"] = F.cross_entropy(guesses.float(), send(hidden_ids, device))
             total = total + config.fluency_weight * terms["fluency"]
         if self.contrastive:
             terms["contrastive"] = self.contrastive(

@@ -1,60 +1,76 @@
-"""Fused AdamW with the papers' parameter groups, schedule and clipping."""
+"""The papers' parameter groups, schedule and clipping, and loss scaling for fp16."""
 
 from collections import defaultdict
 
 import torch
 from torch import Tensor, nn
 
+from trainables.adamw import Group, OutputGroup, RoundedGroup, Update, add_gradient
 from trainables.objective import Objective
 
 
 class Optimizer:
     def __init__(self, objective: Objective, total_steps: int) -> None:
         classifier = objective.classifier
-        self._config = config = classifier.config
+        backbone, self._config = classifier.backbone, classifier.config
         self._total_steps = total_steps
         self._steps_taken = 0
-        self._table = table = classifier.backbone.embeddings.weight
+        self._number = torch.zeros((), device=backbone.device)
+        self._scaler = _LossScaler(backbone.device) if classifier.precision == "fp16" else None
+        self._table = table = backbone.embeddings.weight
         self._rows: _RowsInUse | None = None
-        if table.requires_grad and classifier.backbone.packed and not config.fluency_weight:
-            self._rows = _RowsInUse(table, objective.token_ids())
+        self._groups: list[Group] = []
 
-        pretrained = set(classifier.model.parameters())
-        groups: dict[tuple[float, float], list[nn.Parameter]] = defaultdict(list)
-        for parameter in (parameter for parameter in objective.parameters() if parameter.requires_grad):
-            fast = parameter not in pretrained or (parameter is table and classifier.prompt.trains_embeddings)
-            rate = config.lr if fast else config.backbone_lr or config.lr
-            decays = parameter in pretrained and parameter.ndim > 1  # biases and norms are vectors
-            if parameter is table:
-                self._table_rate = rate
-                parameter = self._rows.values if self._rows else parameter
-            groups[rate, config.weight_decay if decays else 0.0].append(parameter)
-        self._parameters = [parameter for group in groups.values() for parameter in group]
-        self._adamw = torch.optim.AdamW(
-            [
-                {"params": group, "peak": rate, "weight_decay": decay}
-                for (rate, decay), group in groups.items()
-            ],
-            fused=True,
-        )
+        config, pretrained = self._config, set(classifier.model.parameters())
 
+        def rate_and_decay(weight: Tensor) -> tuple[float, float]:
+            fast = weight not in pretrained or (weight is table and classifier.prompt.trains_embeddings)
+            decays = weight in pretrained and weight.ndim > 1  # biases and norms are vectors
+            return config.lr if fast else config.backbone_lr or config.lr, config.weight_decay * decays
+
+        left = dict.fromkeys(weight for weight in objective.parameters() if weight.requires_grad)
+        for kind, matrices in (
+            (RoundedGroup, backbone.rounded_layers),
+            (OutputGroup, backbone.rounded_output),
+        ):
+            if matrices and not config.freeze_backbone:
+                self._groups.append(
+                    kind(matrices, *rate_and_decay(matrices.weights[0]), config.accumulation > 1)
+                )
+                for weight in matrices.weights:
+                    del left[weight]
+        if table in left and backbone.packed and not config.fluency_weight:
+            self._rows = _RowsInUse(table, objective.token_ids(), *rate_and_decay(table))
+            self._groups.append(self._rows)
+            del left[table]
+        alike: dict[tuple[float, float], list[Tensor]] = defaultdict(list)
+        for weight in left:
+            alike[rate_and_decay(weight)].append(weight)
+        self._groups += [Group(weights, *settings) for settings, weights in alike.items()]
+
+    def backward(self, loss: Tensor) -> None:
+        """Add one batch's gradients."""
+        loss = loss / self._config.accumulation
+        (loss * self._scaler.scale if self._scaler else loss).backward()
+        for group in self._groups:
+            group.collect()
+
+    @torch.no_grad()
     def step(self) -> None:
         """Apply the gradients and drop them."""
-        left = 1 - self._steps_taken / self._total_steps if self._config.schedule == "linear" else 1
-        for group in self._adamw.param_groups:
-            group["lr"] = group["peak"] * left
-        if self._rows:
-            self._rows.take_gradient()
-        elif self._table.grad is not None:  # sparse if no text of the batch had a token to hide
-            self._table.grad = self._table.grad.to_dense()
-        if self._config.max_grad_norm:
-            norm = nn.utils.get_total_norm([p.grad for p in self._parameters if p.grad is not None])
-            # The fused kernel divides by this as it goes, which saves clipping a pass over every gradient.
-            self._adamw.grad_scale = (norm / self._config.max_grad_norm).clamp(min=1)  # type: ignore[attr-defined]
-        self._adamw.step()
-        self._adamw.zero_grad()
-        if self._rows:
-            self._rows.put_back(decay=self._table_rate * left * self._config.weight_decay)
+        config, table = self._config, self._table
+        if table.grad is not None and table.grad.is_sparse:  # the vocabulary product gave it none
+            table.grad = add_gradient(torch.zeros_like(table), table.grad)
+        norm = torch.linalg.vector_norm(torch.stack([group.norm() for group in self._groups]))
+        # The kernel divides by this as it goes, which saves clipping a pass over every gradient.
+        divisor = self._scaler.scale if self._scaler else torch.ones_like(norm)
+        if config.max_grad_norm:
+            divisor = torch.maximum(divisor, norm / config.max_grad_norm)
+        skip = self._scaler.adjust(norm) if self._scaler else None
+        self._number += 1 if skip is None else 1 - skip
+        decline = 1 - self._steps_taken / self._total_steps if config.schedule == "linear" else 1
+        for group in self._groups:
+            group.apply(Update(self._number, decline, divisor, skip))
         self._steps_taken += 1
 
     def settle(self) -> None:
@@ -63,32 +79,49 @@ class Optimizer:
             self._rows.decay_the_rest()
 
 
-class _RowsInUse:
+class _LossScaler:
+    """Keeps fp16 gradients from underflowing. torch's GradScaler would not see those outside `grad`."""
+
+    def __init__(self, device: torch.device) -> None:
+        # Lower than torch's 65,536 and quicker to grow: a short run cannot spare updates to find the scale.
+        self.scale = torch.full((), 1024.0, device=device)
+        self._calm_steps = torch.zeros((), device=device)
+
+    def adjust(self, norm: Tensor) -> Tensor:
+        """Halve the scale after an overflow, and double it after 50 updates without. Returns 1 or 0 for that."""
+        overflow = ~norm.isfinite()
+        self._calm_steps = (self._calm_steps % 50 + 1).masked_fill(overflow, 0)
+        self.scale = self.scale * torch.where(overflow, 0.5, 1.0 + (self._calm_steps == 50))
+        return overflow.float()
+
+
+class _RowsInUse(Group):
     """The word embeddings that training can reach, standing in for the whole table.
 
     The others never get a gradient, so all that AdamW would do to them is decay, and that can wait. The table
     is a third of roberta-base and two thirds of xlm-roberta-base.
     """
 
-    def __init__(self, table: nn.Parameter, ids: Tensor) -> None:
+    def __init__(self, table: nn.Parameter, ids: Tensor, rate: float, decay: float) -> None:
         self._table, self._ids = table, ids  # sorted
-        self.values = nn.Parameter(table.detach()[ids])
+        self._values = table.detach()[ids]
         self._shrinkage = 1.0
+        super().__init__([self._values], rate, decay)
 
-    def take_gradient(self) -> None:
+    def collect(self) -> None:
         sparse, self._table.grad = self._table.grad, None
         assert sparse is not None
-        # Not coalesced first, which would make a GPU wait.
-        places = torch.searchsorted(self._ids, sparse._indices()[0])
-        self.values.grad = torch.zeros_like(self.values).index_add_(0, places, sparse._values())
+        if self._values.grad is None:
+            self._values.grad = torch.zeros_like(self._values)
+        self._values.grad.index_add_(0, torch.searchsorted(self._ids, sparse._indices()[0]), sparse._values())
 
-    @torch.no_grad()
-    def put_back(self, decay: float) -> None:
-        self._table[self._ids] = self.values
-        self._shrinkage *= 1 - decay
+    def apply(self, update: Update) -> None:
+        super().apply(update)
+        self._table.index_copy_(0, self._ids, self._values)
+        self._shrinkage *= 1 - self.rate * update.decline * self.decay
 
     @torch.no_grad()
     def decay_the_rest(self) -> None:
         if self._shrinkage != 1:
-            self._table.mul_(self._shrinkage)[self._ids] = self.values
+            self._table.mul_(self._shrinkage).index_copy_(0, self._ids, self._values)
         self._shrinkage = 1.0

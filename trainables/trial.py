@@ -10,7 +10,7 @@ from trainables.ranking import Evaluation
 from trainables.rows import Rows, Text, digest
 
 # Raise this with any change that gives the same trial another result. Older ledger entries then go unused.
-ENGINE = 1
+ENGINE = 2
 
 
 @dataclass(frozen=True)

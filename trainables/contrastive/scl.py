@@ -11,6 +11,7 @@ import torch.nn.functional as F
 from torch import Tensor, nn
 
 from trainables.contrastive.losses import against_members, against_prototypes
+from trainables.device import send
 from trainables.rows import rarest_labels
 
 if TYPE_CHECKING:
@@ -65,7 +66,7 @@ class Scl(nn.Module):
         loss = self._sum_over(groups, torch.cat([vectors, F.normalize(self.sums)])) / max(len(comparisons), 1)
 
         in_or_out = np.hstack([labels, ~labels])
-        self.sums += torch.from_numpy(in_or_out.T).to(vectors) @ vectors.detach()
+        self.sums += send(in_or_out.T, vectors.device, vectors.dtype) @ vectors.detach()
         self.seen |= in_or_out.any(0)
         return loss
 
@@ -101,9 +102,9 @@ class Scl(nn.Module):
 
         contrast = against_prototypes if self.config.prototypes else against_members
         losses = contrast(
-            vectors[torch.from_numpy(members).to(vectors.device)],
-            torch.from_numpy(labels).to(vectors),
-            torch.from_numpy(others).to(vectors.device),
+            vectors[send(members, vectors.device)],
+            send(labels, vectors.device, vectors.dtype),
+            send(others, vectors.device),
             self.config.temperature,
         )
-        return (losses * torch.from_numpy(weights).to(vectors)).sum()
+        return (losses * send(weights, vectors.device, vectors.dtype)).sum()
