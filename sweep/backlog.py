@@ -1,11 +1,13 @@
 """The jobs that are ready to run, fed by every seed's flow as its earlier jobs finish."""
 
-from collections import deque
+import heapq
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
+from itertools import count
 from typing import Any
 
 from sweep.ledger import Record
+from sweep.memory import trial_tokens
 from sweep.protocol import Flow
 from trainables.trial import Job
 
@@ -22,7 +24,8 @@ class Backlog:
     """Seeds never wait for each other, and a job that `look_up` can answer never reaches a worker."""
 
     def __init__(self, flows: Iterable[Flow], look_up: Callable[[Job], Record | None]) -> None:
-        self.ready: deque[Ticket] = deque()
+        self._ready: list[tuple[bool, float, int, Ticket]] = []  # a heap
+        self._arrivals = count()
         self._look_up = look_up
         self._unfinished = 0
         for flow in flows:
@@ -31,6 +34,18 @@ class Backlog:
     @property
     def finished(self) -> bool:
         return not self._unfinished
+
+    def take(self) -> Ticket | None:
+        """Search trials first, since final runs wait for them; then the longest, so that none straggles."""
+        return heapq.heappop(self._ready)[-1] if self._ready else None
+
+    def put(self, ticket: Ticket) -> None:
+        job, trial = ticket.job, ticket.job.trial
+        tokens = trial_tokens(trial.config, trial.train, job.last_step)
+        # Final runs keep their order, by which they have been given their threads.
+        heapq.heappush(
+            self._ready, (job.is_final, 0 if job.is_final else -tokens, next(self._arrivals), ticket)
+        )
 
     def finish(self, ticket: Ticket, record: Record) -> None:
         ticket.round[ticket.place] = record
@@ -45,6 +60,7 @@ class Backlog:
             except StopIteration:
                 return
             records = [self._look_up(job) for job in jobs]
-        tickets = [Ticket(job, flow, records, i) for i, job in enumerate(jobs) if not records[i]]
-        self.ready += tickets
-        self._unfinished += len(tickets)
+        for place, job in enumerate(jobs):
+            if not records[place]:
+                self.put(Ticket(job, flow, records, place))
+                self._unfinished += 1

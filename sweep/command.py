@@ -25,6 +25,7 @@ Cpus = Annotated[str, typer.Option(metavar="auto|N", help="CPU cores for each tr
 Gpus = Annotated[
     str, typer.Option(metavar="auto|0.25", help="Share of a GPU for each trial; 0 uses the CPU.")
 ]
+Graphs = Annotated[bool, typer.Option("--cuda-graphs", help="Replay training steps as CUDA graphs.")]
 Json = Annotated[
     bool, typer.Option("--json", help="Print the summary as JSON, and all else to standard error.")
 ]
@@ -95,13 +96,14 @@ def integers(option: str, text: str | None) -> list[int] | None:
         raise InputError(f"{option} takes whole numbers separated by commas, not '{text}'.") from None
 
 
-def share(cpus: str, gpus: str, precision: str = "auto") -> "Share":
+def share(cpus: str, gpus: str, cuda_graphs: bool, precision: str = "auto") -> "Share":
     from sweep.hardware import Share
 
     return Share(
         cpus=_number_or_auto("--cpus-per-trial", cpus, int),
         gpus=_number_or_auto("--gpus-per-trial", gpus, float),
         precision=None if precision == "auto" else precision,
+        cuda_graphs=cuda_graphs,
     )
 
 

@@ -1,6 +1,7 @@
 """The plan and the closing table, as the terminal shows them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from datetime import timedelta
 from statistics import fmean
 
 from rich import box
@@ -88,7 +89,8 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     then = (
         "" if plan.search_only else ", each tested" if grid.size == 1 else ", then a test run for each seed"
     )
-    yield "Trials", f"{plan.trials} = {per_seed}{how} x seeds {seeds}{then}"
+    bound = "up to " if strategy.budget or (strategy.search == "auto" and per_seed > 1) else ""
+    yield "Trials", f"{bound}{plan.trials} = {per_seed}{how} x seeds {seeds}{then}"
     for key in grid.varying(grid.points):
         yield "", f"{key}: {_axis(grid.axes[key])}"
     split_rates = [PROMPTS[point.prompt] for point in grid.points if point.backbone_lr is not None]
@@ -103,16 +105,24 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     if reusable := plan.reusable_trials():
         yield "", f"{reusable} are in the ledger already"
 
-    share = f"{allocation.cpus} CPU" + (f" and {allocation.gpus:g} GPU" if allocation.gpus else "")
-    yield (
-        "Compute",
-        f"{allocation.device}, {allocation.precision}, {share} per trial, {allocation.concurrent} at a time",
-    )
-    steps = fmean(point.total_steps(train_rows) for point in grid.points)
+    shares = allocation.gpu_shares()
+    share = f"{allocation.cpus} CPU" + (f" and {_either(shares)} GPU" if allocation.device == "cuda" else "")
+    at_once = _either(allocation.at_once(gpus) for gpus in shares)
+    yield "Compute", f"{allocation.device}, {allocation.precision}, {share} per trial, {at_once} at a time"
+    steps = fmean(point.last_step(train_rows) for point in grid.points)
     updates = round((plan.trials - (reusable or 0)) * steps)
-    if allocation.device == "cpu" and updates > _LONG_ON_A_CPU:
-        yield "", f"up to {updates:,} updates is a long run on a CPU; --quick gives a first answer in minutes"
+    if strategy.budget:
+        yield "", f"ends within {timedelta(seconds=round(strategy.budget))}, test runs included"
+    elif allocation.device == "cpu" and strategy.search != "auto" and updates > _LONG_ON_A_CPU:
+        yield (
+            "",
+            f"up to {updates:,} updates is a long run on a CPU; try --search auto, --budget 20m or --quick",
+        )
     yield "Output", str(plan.folder.path)
+
+
+def _either(values: Iterable[float]) -> str:
+    return " or ".join(f"{value:.3g}" for value in dict.fromkeys(values))
 
 
 def _axis(axis: Axis) -> str:

@@ -14,9 +14,12 @@ from ray import tune
 from ray.tune.experiment import Trial
 from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
+from sweep.auto import loses_race
 from sweep.backlog import Backlog, Ticket
 from sweep.ledger import Record
 from sweep.local_ray import local_ray
+from sweep.memory import ModelSize
+from sweep.placement import Placer
 from sweep.plan import Plan
 from sweep.recorder import Recorder
 from trainables.errors import SweepFailed, first_line
@@ -28,12 +31,17 @@ _ENVIRONMENT = {
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",  # and resumes a sweep
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # Tune's would return as if the sweep had finished
 }
+_NO_ROOM = (
+    "out of memory, even alone and with activation checkpointing. Lower batch_size and raise accumulation, "
+    "or lower max_length"
+)
 
 
 @dataclass
 class _Driver:
     backlog: Backlog
     recorder: Recorder
+    placer: Placer
     on_report: Callable[[Job, Report], None]
     running: dict[str, Ticket] = field(default_factory=dict)
     # The driver's own, such as a full disk. If a callback raised it, Tune would blame the trial.
@@ -53,10 +61,10 @@ class _Feed(tune.search.Searcher):
         backlog = self._driver.backlog
         if self._driver.error:
             return self.FINISHED
-        if not backlog.ready:
+        if not (ticket := backlog.take()):
             return self.FINISHED if backlog.finished else None
-        ticket = self._driver.running[trial_id] = backlog.ready.popleft()
-        return {"job": ticket.job}
+        self._driver.running[trial_id] = ticket
+        return {"job": ticket.job, "placement": self._driver.placer.place(ticket.job)}
 
     def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
         """Left to `_Collect`, which also sees the error."""
@@ -84,13 +92,29 @@ class _Collect(tune.Callback):
         self._driver.on_report(self._driver.running[trial.trial_id].job, result["report"])
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
-        self._finish(trial, self._driver.recorder.add, trial.last_result["report"])
+        report: Report = trial.last_result["report"]
+        if report.out_of_memory:
+            self._retry(trial)
+            return
+        if report.peak_bytes:
+            self._driver.placer.note_peak(trial.config["job"], report.peak_bytes)
+        self._finish(trial, self._driver.recorder.add, report)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
         # Under a heading, the file holds a traceback, or Ray's account of how the worker died.
         lines = Path(trial.error_file).read_text().splitlines()[1:]
+        if any(sign in line for line in lines for sign in ("OutOfMemoryError", "low on memory")):
+            self._retry(trial)
+            return
         reason = next((line for line in reversed(lines) if re.match(r"[\w.]+Error\b", line)), lines[0])
         self._finish(trial, self._driver.recorder.add_crash, reason)
+
+    def _retry(self, trial: Trial) -> None:
+        driver = self._driver
+        if driver.placer.enlarge(trial.config["job"], trial.config["placement"]):
+            driver.backlog.put(driver.running.pop(trial.trial_id))
+        else:
+            self._finish(trial, driver.recorder.add_crash, _NO_ROOM)
 
     def _finish(self, trial: Trial, record: Callable[[Job, Any], Record], outcome: Report | str) -> None:
         ticket = self._driver.running.pop(trial.trial_id)
@@ -98,6 +122,15 @@ class _Collect(tune.Callback):
             self._driver.backlog.finish(ticket, record(ticket.job, outcome))
         except Exception as error:
             self._driver.error = error
+
+
+class _Race(FIFOScheduler):
+    """Ends a trial that loses to its rival. That has finished, so the verdict never depends on timing."""
+
+    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict) -> str:
+        job: Job = trial.config["job"]
+        lost = job.rival and loses_race(result["report"].curve, job.rival, job.trial.config.metric)
+        return self.STOP if lost else self.CONTINUE
 
 
 class _AshaPerSeed(FIFOScheduler):
@@ -122,23 +155,28 @@ def _new_asha() -> ASHAScheduler:
     return ASHAScheduler(metric="merit", mode="max", max_t=3**15, grace_period=1, reduction_factor=3)
 
 
+def _request(config: dict[str, Any]) -> tune.PlacementGroupFactory:
+    return tune.PlacementGroupFactory([{"CPU": config["placement"].cpus, "GPU": config["placement"].gpus}])
+
+
 def execute(
     plan: Plan, backlog: Backlog, recorder: Recorder, on_report: Callable[[Job, Report], None]
 ) -> None:
-    allocation, driver = plan.allocation, _Driver(backlog, recorder, on_report)
+    allocation = plan.allocation
+    driver = _Driver(backlog, recorder, Placer(allocation, ModelSize.of(plan.inputs.checkpoint)), on_report)
     # With as many trials waiting as run, a worker that finishes is reused instead of torn down.
-    environment = _ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(allocation.concurrent)}
+    environment = _ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(allocation.most_at_once)}
     with (
         local_ray(allocation.machine),
         patch.dict(os.environ, environment),
         tempfile.TemporaryDirectory() as scratch,
     ):
         tune.Tuner(
-            tune.with_resources(Worker, {"cpu": allocation.cpus, "gpu": allocation.gpus}),
+            tune.with_resources(Worker, _request),
             param_space={"model_folder": str(plan.inputs.checkpoint.folder)},
             tune_config=tune.TuneConfig(
                 search_alg=_Feed(driver),
-                scheduler=_AshaPerSeed() if plan.strategy.scheduler == "asha" else None,
+                scheduler=_AshaPerSeed() if plan.strategy.scheduler == "asha" else _Race(),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,

@@ -15,6 +15,7 @@ def final(
     ] = None,
     gpus_per_trial: command.Gpus = "auto",
     cpus_per_trial: command.Cpus = "auto",
+    cuda_graphs: command.Graphs = False,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where results go. Default: the search's folder.")
     ] = None,
@@ -31,7 +32,9 @@ def final(
         run_id = None if folder.is_dir() else source
         search = Tracker().finished_search(run_id) if run_id else read_search(folder)
         with terminal.waiting("Getting the data and the model"):
-            plan = plan_finals(search, command.share(cpus_per_trial, gpus_per_trial), data_dir, out)
+            plan = plan_finals(
+                search, command.share(cpus_per_trial, gpus_per_trial, cuda_graphs), data_dir, out
+            )
         show_plan(plan, terminal.plan)
         terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, search, run_id).run())
 

@@ -10,8 +10,8 @@ from sweep.checkpoint import fetch_checkpoint
 from sweep.data.splits import load_splits
 from sweep.data.tasks import get_task
 from sweep.folder import Folder, Manifest
-from sweep.hardware import Machine, Share, allocate
-from sweep.plan import Plan
+from sweep.hardware import Machine, Share
+from sweep.plan import Plan, allocation_for
 from sweep.search import Strategy
 from sweep.summary import Counts
 from trainables.config import TrialConfig
@@ -75,5 +75,5 @@ def plan_finals(search: FinishedSearch, share: Share, data_dir: Path | None, out
             )
         grids[winner.seed] = Grid({key: (value,) for key, value in winner.config})
     share = share.model_copy(update={"precision": origin.precision})
-    allocation = allocate(machine, share, len(grids), checkpoint.weight_bytes)
+    allocation = allocation_for(machine, share, Strategy(), grids, splits, checkpoint)
     return Plan(identity, data_dir, folder, grids, Strategy(), False, allocation, splits, checkpoint)

@@ -11,6 +11,7 @@ from rich.console import Console
 
 from sweep import storage
 from sweep.backlog import Backlog
+from sweep.budget import Budget
 from sweep.folder import Manifest
 from sweep.handover import FinishedSearch, Origin, Winner, read_search
 from sweep.ledger import Record
@@ -31,6 +32,7 @@ class Sweep:
     # Set to test the winners of an earlier search, whose parent run may be known.
     earlier: FinishedSearch | None = None
     parent_run_id: str | None = None
+    started: float = field(default_factory=time.time)  # when a budget began to count
     _model_checked: bool = field(default=False, init=False)
 
     def run(self) -> Summary:
@@ -87,14 +89,18 @@ class Sweep:
             tracker.close_sweep("FINISHED")
 
     def _run_seeds(self, tracker: Tracker) -> tuple[list[SeedRun], set[str]]:
-        progress = Progress(self.plan, self.console)
+        plan, budget = self.plan, None
+        if seconds := plan.strategy.budget:
+            workers = plan.allocation.at_once(plan.allocation.gpu_shares()[-1])
+            budget = Budget(seconds, self.started, len(plan.grids), workers)
+        runs = [SeedRun(plan, seed, budget) for seed in plan.grids]
+        progress = Progress(plan.metric, lambda: sum(run.most_runs for run in runs), self.console)
 
         def on_record(record: Record) -> None:
             tracker.mirror(record)
             progress.on_record(record)
 
         recorder = Recorder(self.plan, on_record)
-        runs = [SeedRun(self.plan, seed) for seed in self.plan.grids]
         backlog = Backlog((run.flow() for run in runs), recorder.look_up)
         if not backlog.finished:
             self._check_model()

@@ -13,6 +13,7 @@ from sweep.data.splits import LOCAL_SOURCES, load_splits, source_of
 from sweep.data.tasks import Task, get_task
 from sweep.folder import Folder, Identity
 from sweep.hardware import Allocation, Machine, Share, allocate
+from sweep.memory import ModelSize, trial_bytes
 from sweep.search import Strategy
 from trainables.config import TrialConfig
 from trainables.errors import InputError
@@ -137,9 +138,8 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
         if not dry_run or Path(identity.model).is_absolute():  # a dry run may lack a download, not a folder
             raise
 
-    trials = request.strategy.trials_per_seed(grid) * len(seeds)
-    allocation = allocate(machine, request.share, trials, checkpoint.weight_bytes if checkpoint else 0)
     grids = dict.fromkeys(seeds, grid)
+    allocation = allocation_for(machine, request.share, request.strategy, grids, splits, checkpoint)
     return Plan(
         identity,
         data_dir,
@@ -151,6 +151,26 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
         splits,
         checkpoint,
     )
+
+
+def allocation_for(
+    machine: Machine,
+    share: Share,
+    strategy: Strategy,
+    grids: dict[int, Grid],
+    splits: dict[int, Split] | None,
+    checkpoint: Checkpoint | None,
+) -> Allocation:
+    needs = set()
+    if splits and checkpoint:
+        model, precision = ModelSize.of(checkpoint), share.precision_on(machine)
+        needs = {
+            trial_bytes(model, point, splits[seed].train, precision, keeps_best=grid.size == 1)
+            for seed, grid in grids.items()
+            for point in grid.points
+        }
+    trials = sum(map(strategy.trials_at_once, grids.values()))
+    return allocate(machine, share, trials, needs, checkpoint.weight_bytes if checkpoint else 0)
 
 
 def _make_grid(space: Space, task: Task, request: Request) -> Grid:

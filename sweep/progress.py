@@ -1,21 +1,23 @@
 """The progress bar, or a line for each finished run where there is no terminal."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from rich import progress as bars
 from rich.console import Console
 
 from sweep.ledger import Record
-from sweep.plan import Plan
+from trainables.config import TrialConfig
 from trainables.trial import Job, Report
 
 
 class Progress:
-    def __init__(self, plan: Plan, console: Console) -> None:
+    def __init__(self, metric: str, total: Callable[[], int], console: Console) -> None:
+        """`total` is the most runs that the sweep can still come to."""
         self._console = console
-        self._metric = plan.metric
-        self._total = plan.trials + (0 if plan.search_only else len(plan.grids))
+        self._metric = metric
+        self._total = total
+        self._said: set[str] = set()
         self._finished: set[str] = set()
         self._under_way: dict[tuple[int, object], float] = {}
         self._best: float | None = None
@@ -39,7 +41,7 @@ class Progress:
     @contextmanager
     def shown(self) -> Iterator[None]:
         """Runs reused before this do not count towards the speed."""
-        self._task = self._bar.add_task(self._status(), total=self._total, completed=len(self._finished))
+        self._task = self._bar.add_task(self._status(), total=self._total(), completed=len(self._finished))
         self._bar.start()
         try:
             yield
@@ -48,18 +50,21 @@ class Progress:
             self._task = None
 
     def on_report(self, job: Job, report: Report) -> None:
-        trial = job.trial
-        steps = job.stop_at or trial.config.total_steps(len(trial.train))
+        trial, steps = job.trial, job.last_step
+        if report.out_of_memory:
+            self._say_once("A trial ran out of memory. Such trials run again with more room.")
+        if (graphs := report.worker.get("cuda_graphs", "on")) != "on":
+            self._say_once(f"CUDA graphs are {graphs}. That worker runs eagerly.")
         if report.curve and steps:
-            runs = 2 if job.is_final and job.stop_at is None else 1  # a full final is its search trial too
-            self._under_way[trial.seed, trial.config] = runs * report.curve[-1].step / steps
+            runs = 2 if job.keeps_best else 1  # a full final is its search trial too
+            self._under_way[_run_of(trial.seed, trial.config)] = runs * report.curve[-1].step / steps
             self._redraw()
 
     def on_record(self, record: Record) -> None:
         if record.key in self._finished:
             return
         self._finished.add(record.key)
-        self._under_way.pop((record.seed, record.config), None)
+        self._under_way.pop(_run_of(record.seed, record.config), None)
         if record.status == "complete":
             self._best = max(self._best or 0, record.best.dev[self._metric])
         self._redraw()
@@ -67,11 +72,21 @@ class Progress:
             outcome = f"{record.status}: {record.reason}" if record.failed else record.status
             self._console.print(f"{self._status()}; seed {record.seed}, {record.stage} run {outcome}")
 
+    def _say_once(self, message: str) -> None:
+        if message not in self._said:
+            self._said.add(message)
+            self._console.print(message)
+
     def _status(self) -> str:
         best = "" if self._best is None else f", best dev {self._metric} {self._best:.1%}"
-        return f"{len(self._finished)}/{self._total} runs{best}"
+        return f"{len(self._finished)}/{self._total()} runs{best}"
 
     def _redraw(self) -> None:
         if self._task is not None:
             completed = len(self._finished) + sum(self._under_way.values())
-            self._bar.update(self._task, completed=completed, description=self._status())
+            self._bar.update(self._task, total=self._total(), completed=completed, description=self._status())
+
+
+def _run_of(seed: int, config: TrialConfig) -> tuple[int, object]:
+    """The same before and after a budget has cut the run short."""
+    return seed, config.model_copy(update={"stop_after": None})

@@ -2,8 +2,9 @@
 
 from collections.abc import Generator
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
+from sweep.budget import TIMING_UPDATES, Budget
 from sweep.ledger import Record, winner_of
 from sweep.plan import Plan
 from trainables.config import TrialConfig
@@ -12,44 +13,81 @@ from trainables.trial import Job
 Flow = Generator[list[Job], list[Record], None]
 
 
+class _OutOfTime(Exception):
+    pass
+
+
 @dataclass
 class SeedRun:
     plan: Plan
     seed: int
+    budget: Budget | None = None
     trials: list[Record] = field(default_factory=list)
     final: Record | None = None
+    searched: bool = False
 
     @property
     def winner(self) -> Record | None:
         return winner_of(self.trials)
 
+    @property
+    def most_runs(self) -> int:
+        plan = self.plan
+        trials = len(self.trials) if self.searched else plan.strategy.trials_per_seed(plan.grids[self.seed])
+        return trials + (not plan.search_only)
+
     def flow(self) -> Flow:
         """Yields rounds of jobs, and is sent their records."""
         plan, grid = self.plan, self.plan.grids[self.seed]
-        if grid.size == 1 and not plan.search_only:
-            job = self._job(grid.points[0], final=True)
+        search = plan.strategy.start(grid, self.seed)
+        configs = next(search)
+        if self.budget:
+            timing = configs[0].model_copy(update={"stop_after": TIMING_UPDATES})
+            self.trials += yield [self._job(timing.canonical())]
+        elif grid.size == 1 and not plan.search_only:
+            job = replace(self._final(configs[0]), threads=self._threads_of_last_run)
             if job.trial.key not in plan.folder.ledger:
                 yield [job]  # with nothing to choose, this one run answers both of the rounds below
 
-        search = plan.strategy.start(grid, self.seed)
-        configs = next(search)
-        with suppress(StopIteration):
+        with suppress(StopIteration, _OutOfTime):
             while True:
-                records = yield [self._job(config) for config in configs]
-                self.trials += records
-                configs = search.send(records)
+                configs = search.send((yield from self._round(configs)))
+        self.searched = True
 
         if (winner := self.winner) and not plan.search_only:
-            [self.final] = yield [self._job(winner.config, final=True, repeat=winner)]
+            # Sums round differently on another number of threads.
+            threads = min(int(winner.provenance["threads"]), plan.allocation.machine.cpus)
+            [self.final] = yield [
+                replace(self._final(winner.config), threads=threads, stop_at=winner.best.step)
+            ]
 
-    def _job(self, config: TrialConfig, *, final: bool = False, repeat: Record | None = None) -> Job:
-        inputs, allocation = self.plan.inputs, self.plan.allocation
-        threads = allocation.cpus
-        if repeat:  # sums round differently on another number of threads
-            threads = min(int(repeat.provenance["threads"]), allocation.machine.cpus)
-        return Job(
-            inputs.trial(self.seed, config),
-            threads,
-            test_texts=inputs.splits[self.seed].test.texts if final else None,
-            stop_at=repeat.best.step if repeat else None,
-        )
+    def _round(self, configs: list[TrialConfig]) -> Generator[list[Job], list[Record], list[Record]]:
+        # Under a budget, the first trial only timed the machine.
+        rival = winner_of(self.trials[bool(self.budget) :]) if self.plan.strategy.search == "auto" else None
+        jobs = [replace(self._job(config), rival=rival.curve if rival else ()) for config in configs]
+        before = len(self.trials)
+        if not self.budget:
+            self.trials += yield jobs
+            return self.trials[before:]
+        split = self.plan.inputs.splits[self.seed]
+        for job in jobs:
+            seconds = self.budget.seconds_for_next(
+                self.trials, self.winner, split, tests=not self.plan.search_only
+            )
+            if seconds is None or job.trial.key == self.trials[0].key:  # as in zero-shot
+                raise _OutOfTime
+            self.trials += yield [replace(job, seconds=seconds)]
+        return self.trials[before:]
+
+    def _job(self, config: TrialConfig) -> Job:
+        return Job(self.plan.inputs.trial(self.seed, config), self.plan.allocation.cpus)
+
+    def _final(self, config: TrialConfig) -> Job:
+        texts = self.plan.inputs.splits[self.seed].test.texts
+        return replace(self._job(config), test_texts=texts, test_threads=self._threads_of_last_run)
+
+    @property
+    def _threads_of_last_run(self) -> int:
+        """By the seed's place, not by what is idle at the time, which would make a score depend on timing."""
+        seeds = list(self.plan.grids)
+        return self.plan.allocation.threads_of_last_run(seeds.index(self.seed), len(seeds))

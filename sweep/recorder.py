@@ -19,6 +19,7 @@ class Recorder:
         self._plan = plan
         self._ledger = plan.folder.ledger
         self._on_record = on_record
+        self._search = repr([plan.strategy, sorted(plan.grid.axes.items())])
         self._versions = {name: version(name) for name in ("promptsweep", "torch", "transformers", "ray")}
         self._versions |= {"python": platform.python_version(), "engine": str(ENGINE)}
 
@@ -28,7 +29,7 @@ class Recorder:
         return digest([job.trial.key, self._test_rows(job).fingerprint])
 
     def look_up(self, job: Job) -> Record | None:
-        record = self._ledger.get(self._pruned_key(job)) or self._ledger.get(self.key(job))
+        record = self._ledger.get(self._cut_short_key(job)) or self._ledger.get(self.key(job))
         if record:
             self._on_record(record)
         return record
@@ -41,7 +42,11 @@ class Recorder:
             "curve": report.curve,
             "seconds": report.seconds,
         }
-        if job.is_final and job.stop_at is None:  # it ran in full, so it is its own search trial too
+        if report.out_of_time:  # a complete run of another config
+            step = report.curve[-1].step
+            facts["config"] = job.trial.config.model_copy(update={"stop_after": step})
+            facts["reason"] = f"the budget ended it at update {step}"
+        if job.keeps_best:  # it ran in full, so it is its own search trial too
             self._store(self._record(Job(job.trial, job.threads), report.worker, **facts))
         if report.test_logits is not None:
             from trainables.metrics import score  # slow to import, and a repeated command does without it
@@ -62,9 +67,9 @@ class Recorder:
     def _test_rows(self, job: Job) -> Rows:
         return self._plan.inputs.splits[job.trial.seed].test
 
-    def _pruned_key(self, job: Job) -> str:
-        """Being pruned depends on the rival trials, so only the very same search may reuse that verdict."""
-        return digest([self.key(job), repr(self._plan.strategy), repr(sorted(self._plan.grid.axes.items()))])
+    def _cut_short_key(self, job: Job) -> str:
+        """Being cut short depends on the rivals or the budget, so only the very same search may reuse it."""
+        return digest([self.key(job), self._search])
 
     def _record(self, job: Job, worker: dict[str, str], **facts: Any) -> Record:
         trial = job.trial
@@ -76,11 +81,12 @@ class Recorder:
         }
         if job.is_final:
             provenance["test_rows"] = self._test_rows(job).fingerprint
+        cut_short = facts["status"] == "pruned" or "config" in facts
         return Record(
-            key=self._pruned_key(job) if facts["status"] == "pruned" else self.key(job),
+            key=self._cut_short_key(job) if cut_short else self.key(job),
             stage="final" if job.is_final else "search",
             seed=trial.seed,
-            config=trial.config,
+            config=facts.pop("config", trial.config),
             finished_at=time.time(),
             provenance=provenance | worker | self._versions,
             **facts,

@@ -1,5 +1,6 @@
 """`python -m sweep.run`"""
 
+import time
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -34,21 +35,28 @@ def run(
         list[str] | None,
         Option("--set", metavar="KEY=V[,V...]", help="Fix or sweep a config key. Repeatable."),
     ] = None,
-    search: Annotated[Literal["grid", "optuna"], Option(help="How to choose the trials.")] = "grid",
+    search: Annotated[
+        Literal["grid", "optuna", "auto"] | None,
+        Option(help="How to choose the trials. Default: grid, or auto with --quick or --budget."),
+    ] = None,
     trials: Annotated[
         int | None, Option(metavar="N", help="Optuna's trials for each seed. Default: 20.")
     ] = None,
     scheduler: Annotated[
         Literal["none", "asha"], Option(help="asha ends unpromising trials early.")
     ] = "none",
+    budget: Annotated[
+        str | None, Option(metavar="10m", help="End within this time, test runs included.")
+    ] = None,
     quick: Annotated[
-        bool, Option("--quick", help="A small model, two rates, batch 8 and 30 updates.")
+        bool, Option("--quick", help="A small model, two rates, batch 8 and up to 30 updates.")
     ] = False,
     gpus_per_trial: command.Gpus = "auto",
     cpus_per_trial: command.Cpus = "auto",
     precision: Annotated[
-        Literal["auto", "bf16", "fp32"], Option(help="auto is bf16 where it is native.")
+        Literal["auto", "bf16", "fp16", "fp32"], Option(help="auto is 16 bits where they are native.")
     ] = "auto",
+    cuda_graphs: command.Graphs = False,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The sweep's folder. Default: one in runs/.")
     ] = None,
@@ -60,7 +68,9 @@ def run(
     listing: Annotated[bool, Option("--list", help="Show the built-in spaces and tasks.")] = False,
 ) -> None:
     """Search a space on dev rows, then test each seed's winner."""
+    started = time.time()
     with command.terminal(as_json) as terminal:
+        from sweep.budget import parse_budget
         from sweep.display import show_catalogue, show_plan
         from sweep.pipeline import Sweep
         from sweep.plan import Request, make_plan
@@ -72,6 +82,8 @@ def run(
             return
         if space is None:
             raise InputError("Say what to try, as in --space dart_scl. --list shows the choices.")
+        default_search = "auto" if budget or (quick and scheduler == "none") else "grid"
+        seconds = None if budget is None else parse_budget(budget)
         request = Request(
             space=space,
             task=task,
@@ -81,8 +93,8 @@ def run(
             model=model,
             seeds=command.integers("--seeds", seeds),
             settings=settings or (),
-            strategy=Strategy(search, trials, scheduler),
-            share=command.share(cpus_per_trial, gpus_per_trial, precision),
+            strategy=Strategy(search or default_search, trials, scheduler, seconds),
+            share=command.share(cpus_per_trial, gpus_per_trial, cuda_graphs, precision),
             quick=quick,
             search_only=search_only,
             out=out,
@@ -91,7 +103,7 @@ def run(
             plan = make_plan(request, dry_run=dry_run)
         show_plan(plan, terminal.plan)
         if not dry_run:
-            terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to).run())
+            terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, started=started).run())
         elif as_json:
             terminal.print_json(Outline.of(plan, Counts(planned=plan.trials, reused=plan.reusable_trials())))
 

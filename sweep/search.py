@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from search_spaces.axes import Range, is_integer
-from search_spaces.grid import Grid
+from search_spaces.grid import MAX_POINTS, Grid
+from sweep.auto import auto_search, most_trials
 from sweep.ledger import Record
 from trainables.config import TrialConfig
 from trainables.errors import InputError
@@ -25,23 +26,44 @@ class Strategy:
     search: str = "grid"
     trials: int | None = None
     scheduler: str = "none"
+    budget: float | None = None  # seconds
 
     def check(self, grid: Grid) -> None:
-        if self.search == "grid" and self.trials is not None:
-            raise InputError("--trials needs --search optuna: a grid search runs every point.")
+        if self.search != "optuna" and self.trials is not None:
+            raise InputError("--trials needs --search optuna: the other searches decide how many they run.")
+        if self.search == "grid" and self.budget:
+            raise InputError("--budget needs --search auto or optuna: a grid search runs every point.")
+        if self.search == "auto" and self.scheduler != "none":
+            raise InputError("--scheduler needs --search grid or optuna: auto ends trials by its own rules.")
         if self.search == "grid" and grid.ranges:
-            raise InputError(f"{grid.ranges[0]} is a range. Use --search optuna, or list its values.")
+            raise InputError(f"{grid.ranges[0]} is a range. Use --search optuna or auto, or list its values.")
         if self.trials is not None and self.trials < 1:
             raise InputError(f"--trials must be at least 1, not {self.trials}.")
 
     def trials_per_seed(self, grid: Grid) -> int:
+        """At most. A budget adds the trial that times the machine."""
+        return self._configs_per_seed(grid) + bool(self.budget)
+
+    def trials_at_once(self, grid: Grid) -> int:
+        """Of one seed. auto starts with one, and then has two for each number that it varies."""
+        return (
+            1
+            if self.budget
+            else min(self._configs_per_seed(grid), 2 if self.search == "auto" else MAX_POINTS)
+        )
+
+    def _configs_per_seed(self, grid: Grid) -> int:
+        if self.search == "auto":
+            return most_trials(grid)
         return int(grid.size if self.search == "grid" else min(self.trials or DEFAULT_TRIALS, grid.size))
 
     def start(self, grid: Grid, seed: int) -> Search:
         if self.search == "grid":
             yield grid.points
+        elif self.search == "auto":
+            yield from auto_search(grid)
         else:
-            yield from _optuna_search(grid, seed, self.trials_per_seed(grid))
+            yield from _optuna_search(grid, seed, self._configs_per_seed(grid))
 
 
 def _optuna_search(grid: Grid, seed: int, trials: int) -> Search:

@@ -28,3 +28,23 @@ def real_data(pytestconfig):
 @pytest.fixture(scope="session")
 def tiny_model(tmp_path_factory):
     return tiny.save_model(tmp_path_factory.mktemp("tiny-roberta"))
+
+
+@pytest.fixture(scope="module")
+def shared_ray():
+    from sweep.hardware import Machine  # here, so that the training tests run where Ray is not installed
+    from sweep.local_ray import local_ray
+
+    with local_ray(Machine(cpus=2, gpus=1, memory=0)):  # the GPU is only Ray's bookkeeping
+        yield
+
+
+@pytest.fixture
+def space(tmp_path, tiny_model, monkeypatch):
+    from workspace import Workspace
+
+    from sweep.hardware import Machine
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 0, 16 << 30))
+    return Workspace(tmp_path, tiny_model)

@@ -5,20 +5,17 @@ import shutil
 
 import pytest
 import tiny
-from workspace import Workspace, invoke
+from workspace import invoke
 
 from sweep.folder import Folder, Manifest
-from sweep.hardware import Machine
 from sweep.plan import Request, make_plan
 
 
 @pytest.fixture
-def space(tmp_path, tiny_model, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 0, 16 << 30))
+def space(space, monkeypatch):
     monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
     monkeypatch.setattr("ray.init", lambda **_: pytest.fail("Ray was started"))
-    return Workspace(tmp_path, tiny_model)
+    return space
 
 
 def refusal(*arguments):
@@ -72,6 +69,10 @@ def refusal(*arguments):
         ("--cpus-per-trial 3", "this machine's 2 CPUs"),
         ("--cpus-per-trial many", "auto or a whole number"),
         ("--gpus-per-trial 0.25", "this machine has none"),
+        ("--cuda-graphs", "needs a GPU"),
+        ("--budget 10", "with its unit"),
+        ("--budget 10m --search grid", "needs --search auto or optuna"),
+        ("--search auto --scheduler asha", "by its own rules"),
         ("--gpus-per-trial 2", "a trial uses one card"),
         ("--out data", "holds files that are not a sweep's"),
     ],

@@ -69,8 +69,26 @@ def test_patience(patience, evaluations):
     )
 
 
-def test_a_final_run_ends_with_its_best_weights_not_its_last():
-    trial, scorer = tiny.trial(max_steps=4, eval_every=1, **DART_SCL), scripted([0.2, 0.9, 0.3, 0.4])
+@pytest.mark.parametrize(("converged_loss", "last"), [(0, 60), (1e-9, 60), (99, 50)])
+def test_a_run_stops_when_it_fits_its_rows_and_dev_no_longer_improves(converged_loss, last):
+    trial = tiny.trial(max_steps=60, eval_every=10, batch_size=2, converged_loss=converged_loss)
+    assert tiny.train(tiny.backbone(), trial, scripted([0.5, 0.4, 0.6, 0.6, 0.1, 0.9])).curve[-1].step == last
+
+
+def test_a_run_that_is_out_of_time_equals_one_that_stops_after_that_update():
+    backbone, values = tiny.backbone(), {"max_steps": 9, "eval_every": 4}
+    cut = tiny.train(backbone, tiny.trial(**values), seconds=0)
+    assert (cut.out_of_time, cut.curve) == (
+        True,
+        tiny.train(backbone, tiny.trial(stop_after=1, **values)).curve,
+    )
+    assert not tiny.train(backbone, tiny.trial(**values), seconds=3600).out_of_time
+
+
+@pytest.mark.parametrize("precision", ["fp32", "bf16"])
+def test_a_final_run_ends_with_its_best_weights_not_its_last(precision):
+    trial = tiny.trial(precision=precision, max_steps=4, eval_every=1, **DART_SCL)
+    scorer = scripted([0.2, 0.9, 0.3, 0.4])
     kept = tiny.train(tiny.backbone(), trial, scorer, keep_best=True).classifier.predict(trial.dev.texts)
     np.testing.assert_array_equal(kept, scorer.seen[1])
     assert not np.array_equal(kept, scorer.seen[-1])

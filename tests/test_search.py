@@ -6,10 +6,7 @@ import tiny
 
 from search_spaces.axes import Range
 from search_spaces.grid import Grid
-from sweep.hardware import Machine, Share, allocate
 from sweep.search import Strategy
-
-GIB = 1 << 30
 
 
 def search(axes, trials, seed=13):
@@ -51,21 +48,3 @@ def test_optuna_is_repeatable_and_closes_in_on_the_best():
     assert tried[:20] == search(axes, 20) != search(axes, 20, seed=21)
     distances = [abs(math.log10(config.lr) + 4) for config in tried]
     assert sum(distances[-8:]) < sum(distances[:8])
-
-
-@pytest.mark.parametrize(
-    ("machine", "share", "trials", "weights", "expected"),
-    [
-        (Machine(2, 0, 24 * GIB), Share(), 10, 0.5, (1, 0, 2)),
-        (Machine(8, 0, 64 * GIB), Share(), 2, 0.5, (4, 0, 2)),
-        (Machine(16, 0, 32 * GIB), Share(), 400, 1.4, (8, 0, 2)),
-        (Machine(16, 0, 40 * GIB), Share(), 400, 0.5, (3, 0, 5)),
-        (Machine(4, 0, 4 * GIB), Share(), 400, 1.4, (4, 0, 1)),
-        (Machine(16, 2, 128 * GIB), Share(precision="fp32"), 400, 1.4, (8, 1, 2)),
-        (Machine(16, 2, 128 * GIB), Share(gpus=0.3, precision="fp32"), 400, 1.4, (2, 0.3, 6)),
-        (Machine(16, 2, 128 * GIB), Share(gpus=0, cpus=4), 400, 1.4, (4, 0, 4)),
-    ],
-)
-def test_each_trials_share(machine, share, trials, weights, expected):
-    allocation = allocate(machine, share, trials, int(weights * GIB))
-    assert (allocation.cpus, allocation.gpus, allocation.concurrent) == expected

@@ -10,11 +10,10 @@ from dataclasses import replace
 import pytest
 import tiny
 from corpora import write_wcm
-from workspace import Workspace, invoke, invoke_json, write_tsv
+from workspace import Workspace, counts, invoke, invoke_json, write_tsv
 
 from sweep.data.tasks import TASKS
 from sweep.hardware import Machine
-from sweep.local_ray import local_ray
 from trainables.backbone import Backbone
 from trainables.config import TrialConfig
 from trainables.device import default_device
@@ -22,18 +21,7 @@ from trainables.metrics import score
 from trainables.trial import Trial
 from trainables.tune import Worker
 
-
-@pytest.fixture(scope="module", autouse=True)
-def shared_ray():
-    with local_ray(Machine(cpus=2, gpus=1, memory=0)):  # the GPU is only Ray's bookkeeping
-        yield
-
-
-@pytest.fixture
-def space(tmp_path, tiny_model, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 0, 16 << 30))
-    return Workspace(tmp_path, tiny_model)
+pytestmark = pytest.mark.usefixtures("shared_ray")
 
 
 @pytest.fixture(scope="module")
@@ -52,10 +40,6 @@ def swept(first_sweep, space):
     shutil.copytree(original.out, space.out)
     shutil.copy(original.path / "mlflow.db", space.path)
     return summary
-
-
-def counts(summary, stage="trials"):
-    return tuple(summary[stage][name] for name in ("planned", "trained", "reused", "failed"))
 
 
 def test_summary_and_tables_agree(space, swept):
@@ -179,22 +163,6 @@ def test_final_tests_the_winners_that_mlflow_holds(space, first_sweep):
         f"Pass its parent, {run_id}"
         in invoke("final", "--from", space.children(tested)[0].info.run_id).stderr
     )
-
-
-def test_a_space_of_one_point_trains_each_seed_once_on_shared_gpus(space, monkeypatch):
-    from sweep import executor
-
-    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 1, 16 << 30))
-    shares, collect = [], executor._Collect.on_trial_complete
-
-    def noting_the_share(self, trial, **others):
-        shares.append(trial.placement_group_factory.required_resources)
-        collect(self, trial=trial, **others)
-
-    monkeypatch.setattr(executor._Collect, "on_trial_complete", noting_the_share)
-    summary = space.run("--gpus-per-trial", "0.5", lr="1e-2")
-    assert shares == [{"CPU": 1, "GPU": 0.5}] * 2
-    assert (counts(summary), counts(summary, "finals")) == ((2, 2, 0, 0), (2, 2, 0, 0))
 
 
 def test_optuna_with_asha(space):

@@ -28,6 +28,10 @@ def invoke_json(*arguments):
     return json.loads(result.stdout)
 
 
+def counts(summary, stage="trials"):
+    return tuple(summary[stage][name] for name in ("planned", "trained", "reused", "failed"))
+
+
 @dataclass
 class Workspace:
     path: Path

@@ -98,7 +98,7 @@ class RoundedGroup(Group):
 
 
 class OutputGroup(RoundedGroup):
-    """The vocabulary's output vectors. Label words and a tied input table give them a gradient in `grad` too."""
+    """The vocabulary's output vectors. Label words and a tied input table add a gradient in `grad`."""
 
     def __init__(self, matrices: Matrices, rate: float, decay: float, accumulates: bool) -> None:
         super().__init__(matrices, rate, decay, accumulates)

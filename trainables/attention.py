@@ -29,7 +29,7 @@ class Packing:
                 torch.where(seen, 0, -torch.inf).to(dtype) for seen in self._visible(window)
             ]
         groups = zip(*map(self._split, qkv), self._masks[window], strict=True)
-        return self._join([_mix(*group, scaling, dropout) for group in groups]).view(qkv[2].shape)
+        return self._join([_mix(scaling, dropout, *group) for group in groups]).view(qkv[2].shape)
 
     def _visible(self, window: int | None) -> Iterator[Tensor]:
         """For each group, which keys each query sees."""
@@ -140,7 +140,7 @@ def _attend(
 
 
 def _mix(
-    queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor, scaling: float, dropout: float
+    scaling: float, dropout: float, queries: Tensor, keys: Tensor, values: Tensor, mask: Tensor
 ) -> Tensor:
     if not queries.is_cpu:
         return F.scaled_dot_product_attention(queries, keys, values, mask, dropout, scale=scaling)

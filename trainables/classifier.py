@@ -58,6 +58,9 @@ class Classifier(nn.Module):
         self.register_buffer("offsets", torch.zeros(len(config.label_words)))
         self.to(backbone.device)
         self.round_weights()
+        if backbone.graphs:
+            with self.autocast():
+                backbone.graphs.check(backbone.embeddings)
 
     def round_weights(self) -> None:
         """Needed after any change to the model's weights but the optimizer's."""

@@ -105,6 +105,10 @@ class TrialConfig(BaseModel):
     """Updates between dev evaluations; none means once an epoch. The last update is always evaluated."""
     patience: int = Field(0, ge=0)
     """Stop after this many evaluations without a new best; 0 never stops early."""
+    converged_loss: float = Field(0.0, ge=0)
+    """Stop once the class loss is below this and 20 updates have brought no new best; 0 never does."""
+    stop_after: int | None = Field(None, ge=1)
+    """Stop at this update, leaving the rates' schedule as it is."""
     metric: Literal["accuracy", "macro_f1", "weighted_f1", "f1", "micro_f1", "map"] = "accuracy"
     """The dev metric that picks checkpoints and winners."""
 
@@ -133,6 +137,9 @@ class TrialConfig(BaseModel):
 
     def total_steps(self, rows: int) -> int:
         return self.epochs * self.steps_per_epoch(rows) if self.max_steps is None else self.max_steps
+
+    def last_step(self, rows: int) -> int:
+        return min(self.total_steps(rows), self.stop_after or self.total_steps(rows))
 
     def inert_keys(self) -> dict[str, str]:
         """The keys that cannot affect this trial, each with the reason."""

@@ -9,6 +9,8 @@ from torch import Tensor
 
 DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
+CUDA_CONTEXT_BYTES = 1 << 30  # what a process takes of a card besides its tensors
+
 _M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4
 
 
@@ -30,6 +32,20 @@ def send(array: np.ndarray, device: torch.device, dtype: torch.dtype | None = No
     """From pinned memory, since any other copy makes the host wait for all that the GPU has queued."""
     tensor = torch.as_tensor(array, dtype=dtype)
     return tensor.pin_memory().to(device, non_blocking=True) if device.type == "cuda" else tensor
+
+
+def cap_gpu_memory(share: float) -> None:
+    """Ray's share is only bookkeeping. With a cap, a trial that outgrows it fails instead of a neighbour."""
+    context = CUDA_CONTEXT_BYTES / torch.cuda.get_device_properties(0).total_memory
+    torch.cuda.set_per_process_memory_fraction(1.0 if share == 1 else max(share - context, 0.0))
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    # torch's CPU allocator, and CUDA's own libraries, raise a plain RuntimeError.
+    signs = "can't allocate memory", "out of memory", "ALLOC_FAILED"
+    return isinstance(error, MemoryError | torch.OutOfMemoryError) or any(
+        sign in str(error) for sign in signs
+    )
 
 
 def keep_freed_memory() -> None:

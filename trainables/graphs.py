@@ -34,7 +34,7 @@ Capture = Callable[[Callable[..., Any], tuple[Tensor, ...]], Callable[..., Any]]
 def cuda_capture() -> Capture:
     # One pool of memory serves all graphs, since each pass ends before the next begins.
     pool = torch.cuda.graph_pool_handle()
-    return partial(torch.cuda.make_graphed_callables, allow_unused_input=True, pool=pool)  # type: ignore[return-value]
+    return partial(torch.cuda.make_graphed_callables, allow_unused_input=True, pool=pool)
 
 
 class Graphs:

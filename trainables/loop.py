@@ -1,5 +1,7 @@
 """The training loop of every method."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from itertools import islice
@@ -19,6 +21,8 @@ from trainables.trial import Trial
 
 Scorer = Callable[[Sequence[Label], np.ndarray], dict[str, float]]
 
+_CONVERGED_PATIENCE = 20  # updates
+
 
 class Diverged(ArithmeticError):
     """The model's output is no longer finite."""
@@ -28,7 +32,7 @@ class Training:
     """One trial, advanced an evaluation at a time so that a scheduler can end it in between.
 
     With `keep_best` the classifier ends with the weights of its best evaluation, at the cost of a spare copy.
-    `stop_at` ends the run early without changing its schedule.
+    `stop_at` ends the run at that update, and `seconds` at the first one past that time.
     """
 
     def __init__(
@@ -39,20 +43,20 @@ class Training:
         *,
         keep_best: bool = False,
         stop_at: int | None = None,
+        seconds: float | None = None,
     ) -> None:
+        self._deadline = math.inf if seconds is None else time.perf_counter() + seconds
         backbone.reset()
         torch.manual_seed(trial.seed)
         self.classifier = Classifier(backbone, trial.config, trial.precision)
-        if backbone.graphs:
-            with self.classifier.autocast():
-                backbone.graphs.check(backbone.embeddings)
         self.curve: list[Evaluation] = []
-        self.done = False
+        self.done = self.out_of_time = False
+        self.quickest: dict[str, float] = {}  # `seconds_per_update`, and `seconds_per_row` of an evaluation
 
         config, rows = trial.config, len(trial.train)
         self._trial, self._score, self._keep_best = trial, score, keep_best
         self._step = 0
-        self._last_step = config.total_steps(rows) if stop_at is None else stop_at
+        self._last_step = config.last_step(rows) if stop_at is None else stop_at
         self._interval = config.eval_every or config.steps_per_epoch(rows)
         self._objective = Objective(self.classifier, trial.train)
         self._optimizer = Optimizer(self._objective, config.total_steps(rows))
@@ -67,7 +71,9 @@ class Training:
         """Train up to the next dev evaluation."""
         config, dev = self._trial.config, self._trial.dev
         losses = self._train(min(self._interval, self._last_step - self._step))
+        started = time.perf_counter()
         logits = self.classifier.predict(dev.texts)
+        self._note_time("seconds_per_row", started, len(dev))
         if not (np.isfinite(logits).all() and np.isfinite(list(losses.values())).all()):
             raise Diverged(f"the loss was no longer finite by update {self._step}")
 
@@ -75,7 +81,9 @@ class Training:
         self.curve.append(latest)
         best = best_evaluation(self.curve, config.metric)
         stale = sum(evaluation.step > best.step for evaluation in self.curve)
-        self.done = self._step == self._last_step or 0 < config.patience <= stale
+        fitted = losses.get("class", math.inf) < config.converged_loss
+        converged = fitted and self._step - best.step >= _CONVERGED_PATIENCE
+        self.done = self._step == self._last_step or 0 < config.patience <= stale or converged
         if self._keep_best and best is latest and not self.done:
             self._save_weights()
         elif self._keep_best and best is not latest and self.done:
@@ -87,15 +95,23 @@ class Training:
         accumulation = self._trial.config.accumulation
         history: dict[str, list[Tensor]] = defaultdict(list)
         for _ in range(steps):
+            started = time.perf_counter()
             for batch in islice(self._batches, accumulation):
                 losses = self._objective(batch, self._loss_rng)
                 self._optimizer.backward(losses["total"])
                 for name, loss in losses.items():
                     history[name].append(loss.detach())  # read later, so that a GPU need not wait each step
             self._optimizer.step()
+            self._step += 1
+            self._note_time("seconds_per_update", started)
+            if self._step < self._last_step and time.perf_counter() > self._deadline:
+                self._last_step, self.out_of_time = self._step, True
+                break
         self._optimizer.settle()
-        self._step += steps
         return {name: torch.stack(values).mean().item() for name, values in history.items()}
+
+    def _note_time(self, name: str, started: float, count: int = 1) -> None:
+        self.quickest[name] = min(self.quickest.get(name, math.inf), (time.perf_counter() - started) / count)
 
     def _save_weights(self) -> None:
         self._best_weights.clear()  # first, so that two spare copies never coexist

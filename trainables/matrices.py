@@ -80,7 +80,7 @@ class _RoundedProduct(torch.autograd.Function):
             ctx.save_for_backward(inputs)
         bias = None if bias is None else bias.to(inputs.dtype)
         if inputs.is_cpu and inputs.dtype == torch.bfloat16 and _CPU_HAS_BF16:
-            # Adds the bias within the product. F.linear first fills the output with it, and is a tenth slower.
+            # Adds the bias within the product. F.linear first fills the output with it, a tenth slower.
             return torch.ops.mkldnn._linear_pointwise(inputs, rounded.values, bias, "none", [], "")
         return F.linear(inputs, rounded.values, bias)
 

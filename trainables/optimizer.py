@@ -88,7 +88,7 @@ class _LossScaler:
         self._calm_steps = torch.zeros((), device=device)
 
     def adjust(self, norm: Tensor) -> Tensor:
-        """Halve the scale after an overflow, and double it after 50 updates without. Returns 1 or 0 for that."""
+        """Halve the scale on an overflow, and double it after 50 updates without. Returns 1 on overflow."""
         overflow = ~norm.isfinite()
         self._calm_steps = (self._calm_steps % 50 + 1).masked_fill(overflow, 0)
         self.scale = self.scale * torch.where(overflow, 0.5, 1.0 + (self._calm_steps == 50))

@@ -39,10 +39,32 @@ class Job:
     threads: int
     test_texts: tuple[Text, ...] | None = field(default=None, repr=False)
     stop_at: int | None = None  # the best update, where a search has found it already
+    test_threads: int | None = None
+    seconds: float | None = None  # how long it may train, under a budget
+    rival: tuple[Evaluation, ...] = field(default=(), repr=False)  # the curve that it has to beat to go on
 
     @property
     def is_final(self) -> bool:
         return self.test_texts is not None
+
+    @property
+    def last_step(self) -> int:
+        return self.trial.config.last_step(len(self.trial.train)) if self.stop_at is None else self.stop_at
+
+    @property
+    def keeps_best(self) -> bool:
+        return self.is_final and self.stop_at is None
+
+
+@dataclass(frozen=True)
+class Placement:
+    """Where and how a job runs."""
+
+    cpus: int
+    gpus: float
+    capped: bool = False  # whether it is held to its share of the card's memory
+    cuda_graphs: bool = False
+    recompute: bool = False  # activation checkpointing
 
 
 @dataclass(frozen=True)
@@ -54,4 +76,7 @@ class Report:
     seconds: float
     worker: dict[str, str]  # device, threads, and whether rows were packed
     failure: str | None = None
+    out_of_memory: bool = False
+    out_of_time: bool = False
+    peak_bytes: int | None = None  # on a GPU
     test_logits: np.ndarray | None = field(default=None, repr=False)

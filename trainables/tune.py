@@ -1,14 +1,16 @@
 """The training loop as a Ray Tune trainable."""
 
+import gc
 import time
 from typing import Any
 
 import torch
 from ray import tune
 
-from trainables.device import default_device, keep_freed_memory
+from trainables.device import cap_gpu_memory, default_device, is_out_of_memory, keep_freed_memory
+from trainables.errors import first_line
 from trainables.ranking import FAILED_MERIT, best_evaluation, merit
-from trainables.trial import Job, Report
+from trainables.trial import Job, Placement, Report
 
 
 class Worker(tune.Trainable):
@@ -17,48 +19,93 @@ class Worker(tune.Trainable):
     def setup(self, config: dict[str, Any]) -> None:
         # Here, so that the driver can name this class without waiting for transformers.
         from trainables.backbone import Backbone
+        from trainables.graphs import cuda_capture
 
         device = default_device()
         if device.type == "cpu":
             keep_freed_memory()
         self._backbone = Backbone.load(config["model_folder"], device)
-        self._description = {
-            "device": torch.cuda.get_device_name() if device.type == "cuda" else "cpu",
-            "batching": "packed" if self._backbone.packed else "padded",
-        }
+        self._on_gpu = device.type == "cuda"
+        if self._on_gpu and config["placement"].cuda_graphs:
+            self._backbone.use_graphs(cuda_capture())
+        self._device_name = torch.cuda.get_device_name() if self._on_gpu else "cpu"
         self.reset_config(config)
+        gc.freeze()  # a full collection would otherwise walk through all of torch and transformers
 
     def reset_config(self, new_config: dict[str, Any]) -> bool:
         self._job: Job = new_config["job"]
-        torch.set_num_threads(self._job.threads)
-        self._description["threads"] = str(self._job.threads)
+        self._placement: Placement = new_config["placement"]
         self._training: Any = None
         self._seconds = 0.0
+        torch.set_num_threads(self._job.threads)
+        self._backbone.recompute_activations(self._placement.recompute)
+        if self._on_gpu:
+            torch.cuda.reset_peak_memory_stats()
+            if self._placement.capped:
+                cap_gpu_memory(self._placement.gpus)
         return True
 
     def step(self) -> dict[str, Any]:
-        from trainables.loop import Diverged, Training
-        from trainables.metrics import score
+        from trainables.loop import Diverged
 
-        job, started = self._job, time.perf_counter()
-        if self._training is None:
-            self._training = Training(
-                self._backbone, job.trial, score, keep_best=job.is_final, stop_at=job.stop_at
-            )
-        training, failure, test_logits = self._training, None, None
+        started = time.perf_counter()
+        outcome: dict[str, Any]
+        # Failures that are to be expected are reported, because raising would cost the warm worker.
         try:
-            training.advance()
-        except Diverged as error:  # reported, because raising would cost the warm worker
-            failure = str(error)
-        if training.done and job.is_final:
-            test_logits = training.classifier.predict(job.test_texts)
+            outcome = self._advance()
+        except Diverged as error:
+            outcome = {"done": True, "failure": str(error)}
+        except (RuntimeError, MemoryError) as error:
+            if not is_out_of_memory(error):
+                raise
+            outcome = {"done": True, "failure": first_line(error), "out_of_memory": True}
         self._seconds += time.perf_counter() - started
 
-        done, metric = training.done or failure is not None, job.trial.config.metric
+        curve = tuple(self._training.curve) if self._training else ()
+        report = Report(curve, seconds=self._seconds, worker=self._description(), **outcome)
+        metric = self._job.trial.config.metric
         return {
-            "done": done,
-            "merit": FAILED_MERIT if failure else merit(best_evaluation(training.curve, metric).dev, metric),
-            "report": Report(
-                tuple(training.curve), done, self._seconds, self._description, failure, test_logits
-            ),
+            "done": report.done,
+            "merit": FAILED_MERIT if report.failure else merit(best_evaluation(curve, metric).dev, metric),
+            "report": report,
         }
+
+    def _advance(self) -> dict[str, Any]:
+        from trainables.loop import Training
+        from trainables.metrics import score
+
+        job = self._job
+        if self._training is None:
+            self._training = Training(
+                self._backbone,
+                job.trial,
+                score,
+                keep_best=job.keeps_best,
+                stop_at=job.stop_at,
+                seconds=job.seconds,
+            )
+        training = self._training
+        training.advance()
+        outcome = {"done": training.done, "out_of_time": training.out_of_time}
+        if training.done and job.is_final:
+            torch.set_num_threads(job.test_threads or job.threads)
+            outcome["test_logits"] = training.classifier.predict(job.test_texts)
+        if self._on_gpu:
+            outcome["peak_bytes"] = torch.cuda.max_memory_allocated()
+        return outcome
+
+    def _description(self) -> dict[str, str]:
+        backbone = self._backbone
+        description = {
+            "device": self._device_name,
+            "batching": "packed" if backbone.packed else "padded",
+            "threads": str(self._job.threads),
+        }
+        if self._training:
+            description |= {name: f"{seconds:.3g}" for name, seconds in self._training.quickest.items()}
+        if self._placement.recompute:
+            description["activations"] = "recomputed"
+        if self._placement.cuda_graphs:
+            refusal = backbone.graphs.refusal if backbone.graphs else "they need packed rows on a GPU"
+            description["cuda_graphs"] = f"off: {refusal}" if refusal else "on"
+        return description

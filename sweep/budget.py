@@ -1,0 +1,84 @@
+"""`--budget`: the time that is left, shared equally among the seeds."""
+
+import re
+import time
+from dataclasses import dataclass, field
+
+from sweep.data.draw import Split
+from sweep.ledger import Record
+from trainables.errors import InputError, SweepFailed
+
+_UNITS = {"h": 3600, "m": 60, "s": 1}
+_STARTING, _CLOSING = 20, 5  # seconds for Ray and its workers to start, and to end and write the results
+_SAFETY = 0.9  # a run's time varies, and each has some overhead
+_SHORTEST = 30
+TIMING_UPDATES = 3
+
+
+def parse_budget(text: str) -> float:
+    """Seconds, from a text such as 90s, 10m or 1h30m."""
+    part = r"\s*(\d+(?:\.\d+)?)\s*([hms])(?:ours?|in(?:ute)?s?|ec(?:ond)?s?)?\s*"
+    if not re.fullmatch(f"(?:{part})+", text.lower()):
+        raise InputError(f"--budget takes a time with its unit, such as 90s, 10m or 1h30m, not '{text}'.")
+    seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text.lower()))
+    if seconds < _SHORTEST:
+        raise InputError(f"--budget must be at least {_SHORTEST}s: starting the workers takes much of that.")
+    return seconds
+
+
+@dataclass
+class Budget:
+    """Each seed runs one job at a time, so its allowance is the sum of its runs' seconds."""
+
+    seconds: float
+    started: float  # by time.time()
+    seeds: int
+    workers: int
+    _usable: float | None = field(default=None, init=False)
+
+    def seconds_for_next(
+        self, trials: list[Record], winner: Record | None, split: Split, tests: bool
+    ) -> float | None:
+        """How long a seed's next trial may train, or None if that would not be worth starting.
+
+        The first of `trials` is the one that timed the machine. Whichever trial wins is trained again up to
+        its best update, and then predicts the test rows.
+        """
+        timing, *searched = trials
+        per_update, per_row = (_quickest(trials, name) for name in ("seconds_per_update", "seconds_per_row"))
+        overhead = 2 * per_update + len(split.dev) * per_row  # resetting, a last update and its evaluation
+        reserved = 2 * overhead + tests * len(split.test) * per_row  # for the timing trial, and for testing
+        usable = self._usable_seconds(timing)
+        left = _SAFETY * usable / self._turns - reserved - sum(record.seconds for record in searched)
+        replay = (
+            winner.seconds * winner.best.step / winner.curve[-1].step
+            if searched and winner and winner.best.step
+            else 0
+        )
+        seconds = (min(left / 2, left - replay - overhead) if tests else left) - overhead
+        if seconds >= overhead:
+            return seconds
+        if searched:
+            return None
+        needed = (reserved + 4 * overhead) * self._turns / _SAFETY + self.seconds - usable
+        raise SweepFailed(
+            f"--budget is too short: a few updates and a test for each seed take about {needed:.0f} s. "
+            "Raise it, or use a smaller model or fewer seeds."
+        )
+
+    def _usable_seconds(self, timing: Record) -> float:
+        """Fixed when the first seed asks, so that all get the same."""
+        if self._usable is None:
+            starting = _STARTING if timing.finished_at < self.started else 0  # the ledger has answered
+            self._usable = self.started + self.seconds - time.time() - starting - _CLOSING
+        return self._usable
+
+    @property
+    def _turns(self) -> float:
+        """How many allowances may pass before the last seed ends, by Graham's bound for list scheduling."""
+        return 1 if self.workers >= self.seeds else (self.seeds + self.workers - 1) / self.workers
+
+
+def _quickest(trials: list[Record], name: str) -> float:
+    """The first trial of a worker also pays for warming it up."""
+    return min((float(record.provenance[name]) for record in trials if name in record.provenance), default=0)

@@ -1,0 +1,46 @@
+"""What each job asks Ray for, revised by what the workers measure and by running out of memory."""
+
+from dataclasses import replace
+
+from sweep.hardware import Allocation
+from sweep.memory import ModelSize, trial_bytes
+from trainables.trial import Job, Placement
+
+
+class Placer:
+    def __init__(self, allocation: Allocation, model: ModelSize) -> None:
+        self._allocation, self._model = allocation, model
+        self._correction: float | None = None  # the highest ratio of a measured peak to its estimate
+        self._enlarged: dict[str, Placement] = {}  # by trial, so that its final run starts where it ended
+
+    def place(self, job: Job) -> Placement:
+        allocation = self._allocation
+        return self._enlarged.get(job.trial.key) or Placement(
+            cpus=allocation.cpus,
+            gpus=allocation.gpu_share(self._estimate(job), self._correction or 1),
+            capped=allocation.asked.gpus is None,
+            cuda_graphs=allocation.asked.cuda_graphs,
+        )
+
+    def note_peak(self, job: Job, peak_bytes: int) -> None:
+        if job.trial.key not in self._enlarged:
+            self._correction = max(self._correction or 0, peak_bytes / self._estimate(job))
+
+    def enlarge(self, job: Job, failed: Placement) -> bool:
+        """Give the job's next attempt more room, if there is any to give."""
+        cpus = self._allocation.machine.cpus
+        if 0 < failed.gpus < 1:
+            shares = self._allocation.gpu_shares(self._correction or 1)
+            larger = replace(failed, gpus=next((share for share in shares if share > failed.gpus), 1))
+        elif not failed.gpus and cpus // failed.cpus > 1:
+            larger = replace(failed, cpus=cpus)  # so that it runs alone; its threads, and so its result, stay
+        elif not failed.recompute:
+            larger = replace(failed, recompute=True)
+        else:
+            return False
+        self._enlarged[job.trial.key] = larger
+        return True
+
+    def _estimate(self, job: Job) -> int:
+        trial = job.trial
+        return trial_bytes(self._model, trial.config, trial.train, trial.precision, job.keeps_best)

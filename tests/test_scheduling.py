@@ -1,0 +1,120 @@
+"""How trials are chosen, placed and cut short, on real Ray. Its GPU is only bookkeeping."""
+
+import time
+from itertools import pairwise
+
+import pytest
+import torch
+from workspace import counts, invoke, invoke_json
+
+from sweep import executor
+from sweep.hardware import Machine
+from trainables.tune import Worker
+
+pytestmark = pytest.mark.usefixtures("shared_ray")
+GIB = 1 << 30
+
+
+@pytest.fixture
+def attempts(monkeypatch):
+    """The config, placement, granted resources and time span of each attempt at a job."""
+    seen, collect = [], executor._Collect.on_trial_complete
+
+    def noting(self, trial, **others):
+        job, granted = trial.config["job"], trial.placement_group_factory.required_resources
+        seen.append(
+            (
+                job.trial.config,
+                trial.config["placement"],
+                granted,
+                (trial.run_metadata.start_time, time.time()),
+            )
+        )
+        collect(self, trial=trial, **others)
+
+    monkeypatch.setattr(executor._Collect, "on_trial_complete", noting)
+    return seen
+
+
+def test_a_space_of_one_point_trains_each_seed_once_on_shared_gpus(space, monkeypatch, attempts):
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 1, 16 * GIB))
+    summary = space.run("--gpus-per-trial", "0.5", lr="1e-2")
+    assert [granted for _, _, granted, _ in attempts] == [{"CPU": 1, "GPU": 0.5}] * 2
+    assert (counts(summary), counts(summary, "finals")) == ((2, 2, 0, 0), (2, 2, 0, 0))
+
+
+def test_small_trials_share_a_card_and_large_ones_have_it_alone(space, monkeypatch, attempts):
+    room_for_two_small_trials = 2 * (GIB + 3_000_000)
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 1, 16 * GIB, room_for_two_small_trials))
+    arguments = space.arguments(
+        "--search-only", "--precision", "fp32", lr="1e-2", batch_size="2,32", max_steps=60, eval_every=20
+    )
+    assert "0.5 or 1 GPU per trial, 2 or 1 at a time" in invoke(*arguments).stdout
+    assert sorted((config.batch_size, granted["GPU"]) for config, _, granted, _ in attempts) == [
+        (2, 0.5),
+        (2, 0.5),
+        (32, 1),
+        (32, 1),
+    ]
+    assert attempts[0][0].batch_size == 32
+    for first, second in pairwise(sorted(attempts, key=lambda attempt: attempt[3])):
+        assert second[3][0] >= first[3][1] or first[1].gpus == second[1].gpus == 0.5
+
+
+def test_a_trial_that_runs_out_of_memory_gets_more_room_and_the_same_result(space, monkeypatch, attempts):
+    class Cramped(Worker):
+        def _advance(self):
+            rate = self._job.trial.config.lr
+            if rate == 1e-4 or (rate == 1e-2 and not self._placement.recompute):
+                raise torch.OutOfMemoryError("CUDA out of memory")
+            return super()._advance()
+
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 1, 16 * GIB, 8 * GIB))
+    monkeypatch.setattr("sweep.executor.Worker", Cramped)
+    summary = space.run("--seeds", "13")
+    ladder = [(0.5, False), (1, False), (1, True)]
+    for rate, expected in ((1e-4, ladder), (1e-2, [*ladder, (1, True)])):  # the last is the final run
+        assert [(at.gpus, at.recompute) for config, at, *_ in attempts if config.lr == rate] == expected
+    assert counts(summary) == (2, 2, 0, 1)
+    hopeless, rescued = space.table("trials")
+    assert "out of memory, even alone" in hopeless["reason"]
+    assert rescued["dev_loss"] == summary["seeds"][0]["dev"]["loss"]
+
+
+def test_auto_ends_trials_early_and_a_second_command_retraces_it(space):
+    grid = {
+        "lr": "1e-3,1.001e-3",
+        "backbone_lr": "1e-7,3e-3",
+        "weight_decay": "0,1e-3",
+        "max_steps": 400,
+        "eval_every": 20,
+    }
+    summary = space.run("--search", "auto", **grid)
+    trials = space.table("trials")
+    assert [(row["backbone_lr"], row["lr"], row["status"]) for row in trials] == 2 * [
+        (3e-3, 1.001e-3, "complete"), (1e-7, 1.001e-3, "pruned"), (3e-3, 1e-3, "pruned"),
+    ]  # fmt: skip
+    assert sum(row["steps"] for row in trials) < 16 * 400 / 10
+    assert [seed["dev"]["loss"] for seed in summary["seeds"]] == [
+        row["dev_loss"] for row in trials if row["winner"]
+    ]
+
+    again = space.run("--search", "auto", **grid)
+    assert (counts(again), again["seeds"]) == ((6, 0, 6, 0), summary["seeds"])
+    assert invoke_json("final", "--from", space.out)["seeds"] == summary["seeds"]
+    assert counts(space.run("--dry-run", **grid)) == (16, 0, 0, 0)  # none stands in for a grid's trial
+
+
+def test_a_trial_that_a_budget_cuts_short_says_so_and_is_tested_where_it_stopped(space, monkeypatch):
+    grants = iter([0.3, None, 0.3, None])
+    monkeypatch.setattr("sweep.budget.Budget.seconds_for_next", lambda *_, **__: next(grants))
+    endless = {"lr": "1e-6,2e-6", "backbone_lr": "none", "max_steps": 10**6, "eval_every": 10**6}
+    summary = space.run("--budget", "1m", "--seeds", "13", **endless)
+    timing, cut = space.table("trials")
+    assert (timing["steps"], cut["stop_after"], cut["status"]) == (3, cut["steps"], "complete")
+    assert cut["reason"] == f"the budget ended it at update {cut['steps']}"
+    [winner] = [row for row in (timing, cut) if row["winner"]]
+    assert summary["seeds"][0]["dev"]["loss"] == winner["dev_loss"]
+
+    again = space.run("--budget", "1m", "--seeds", "13", **endless)
+    assert (counts(again), again["seeds"]) == ((2, 0, 2, 0), summary["seeds"])
