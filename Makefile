@@ -16,6 +16,8 @@ lint: .venv/installed
 
 bench: .venv/installed
 	$(BIN)/python -m benchmarks.step
+	$(BIN)/python -m benchmarks.recipe
+	$(BIN)/python -m benchmarks.sweeps
 
 # Records what is installed, less the parts that differ between CPU and CUDA builds of torch.
 pins:
