@@ -29,9 +29,10 @@ def main() -> None:
             theirs, their_time = run("benchmarks.trainer_sweep", options(*sweep), Path(scratch, "theirs"))
             if updates_of(ours) != theirs["updates"]:
                 raise RuntimeError(f"The sides took {updates_of(ours)} and {theirs['updates']} updates.")
+        scores = f"{theirs['accuracy']:.1%}, {ours['test']['accuracy']['mean']:.1%}"
         print(
             f"| `{space}` | {theirs['updates']} | {their_time:.0f} | {our_time:.0f} "
-            f"| {their_time / our_time:.2f} | {theirs['accuracy']:.1%}, {ours['test']['accuracy']['mean']:.1%} |",
+            f"| {their_time / our_time:.2f} | {scores} |",
             flush=True,
         )
 

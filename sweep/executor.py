@@ -122,6 +122,16 @@ class _Collect(tune.Callback):
             self._driver.backlog.finish(ticket, record(ticket.job, outcome))
         except Exception as error:
             self._driver.error = error
+        # Tune keeps every trial to the end, and with it two copies of the job's rows.
+        history = trial.run_metadata
+        for held in (
+            trial.config,
+            trial.evaluated_params,
+            history.last_result,
+            history.metric_analysis,
+            history.metric_n_steps,
+        ):
+            held.clear()
 
 
 class _Race(FIFOScheduler):
@@ -189,6 +199,8 @@ def execute(
                 verbose=0,
             ),
         ).fit()
+    if isinstance(driver.error, SweepFailed):  # a budget that is too short
+        raise driver.error
     if driver.error:
         raise SweepFailed(
             f"Could not record a finished run: {first_line(driver.error)}. Earlier runs are kept: mend the "

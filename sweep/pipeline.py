@@ -97,17 +97,18 @@ class Sweep:
         progress = Progress(plan.metric, lambda: sum(run.most_runs for run in runs), self.console)
 
         def on_record(record: Record) -> None:
-            tracker.mirror(record)
+            mirror(record)
             progress.on_record(record)
 
-        recorder = Recorder(self.plan, on_record)
-        backlog = Backlog((run.flow() for run in runs), recorder.look_up)
-        if not backlog.finished:
-            self._check_model()
-            from sweep.executor import execute  # a sweep that has nothing to train never loads Tune
+        recorder = Recorder(plan, on_record)
+        with tracker.mirroring() as mirror:
+            backlog = Backlog((run.flow() for run in runs), recorder.look_up)
+            if not backlog.finished:
+                self._check_model()
+                from sweep.executor import execute  # a sweep that has nothing to train never loads Tune
 
-            with progress.shown():
-                execute(self.plan, backlog, recorder, progress.on_report)
+                with progress.shown():
+                    execute(plan, backlog, recorder, progress.on_report)
         return runs, recorder.trained
 
     def _with_earlier_trials(self, winners: list[Record]) -> list[Record]:

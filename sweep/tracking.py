@@ -4,7 +4,9 @@ import logging
 import os
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -15,7 +17,7 @@ from sweep.handover import FinishedSearch, Origin, Winner
 from sweep.ledger import Record
 from sweep.summary import Summary, spreads
 from trainables.config import TrialConfig
-from trainables.errors import InputError, first_line
+from trainables.errors import InputError, SweepFailed, first_line
 
 _PARENT, _SWEEP, _ORIGIN = "mlflow.parentRunId", "promptsweep.id", "promptsweep.origin"
 
@@ -61,24 +63,51 @@ class Tracker:
             if run.info.status != "RUNNING":
                 self._mirrored.add(key)
 
-    def mirror(self, record: Record) -> None:
+    @contextmanager
+    def mirroring(self) -> Iterator[Callable[[Record], None]]:
+        """Yields a function that mirrors a record in the background, so that no worker waits for it."""
+        errors: list[Exception] = []
+
+        def attempt(record: Record) -> None:
+            try:
+                if not errors:
+                    self._mirror(record)
+            except Exception as error:  # each store raises its own kinds
+                errors.append(error)
+
+        def submit(record: Record) -> None:
+            thread.submit(attempt, record)
+
+        thread = ThreadPoolExecutor(max_workers=1)
+        try:
+            yield submit
+            thread.shutdown()
+        finally:
+            thread.shutdown(cancel_futures=True)  # after Ctrl-C, the next command catches up
+        if errors:
+            raise SweepFailed(
+                f"Could not write to MLflow: {_without_credentials(first_line(errors[0]))}. Every run is "
+                "in the ledger: mend the cause and repeat the command."
+            ) from None
+
+    def _mirror(self, record: Record) -> None:
         """Does nothing for a record that is there already, and completes one that was interrupted."""
         if record.status == "crashed" or record.key in self._mirrored:
             return
         ended = int(record.finished_at * 1000)
         if record.key not in self._child_ids:
+            tags = {_PARENT: self.run_id, "key": record.key, "stage": record.stage, "status": record.status}
+            tags |= {"config": record.config.model_dump_json(), **record.provenance}
             self._child_ids[record.key] = self._client.create_run(
                 self._experiment,
                 start_time=ended - int(record.seconds * 1000),
-                tags={_PARENT: self.run_id, "key": record.key, "stage": record.stage},
+                tags=tags | ({"reason": record.reason} if record.reason else {}),
                 run_name=f"{record.stage}-{record.seed}-{record.key[:6]}",
             ).info.run_id
         run_id = self._child_ids[record.key]
-        tags = {"status": record.status, "config": record.config.model_dump_json(), **record.provenance}
-        if record.reason:
-            tags["reason"] = record.reason
-        params = {"seed": record.seed, **record.config.model_dump()}
-        self._log(run_id, list(_metrics(record)), params, tags, ended)
+        self._log(
+            run_id, list(_metrics(record)), {"seed": record.seed, **record.config.model_dump()}, at=ended
+        )
         status = {"complete": "FINISHED", "pruned": "KILLED"}.get(record.status, "FAILED")
         self._client.set_terminated(run_id, status, ended)
         self._mirrored.add(record.key)

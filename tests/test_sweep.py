@@ -111,6 +111,18 @@ def test_mlflow_is_caught_up_from_the_ledger(space, swept):
     assert [run.info.status for run in space.children(space.run())] == ["FINISHED"] * 6
 
 
+def test_a_failing_mlflow_store_costs_no_trial(space, swept, monkeypatch):
+    def locked(*arguments, **options):
+        raise OSError("database is locked")
+
+    with monkeypatch.context() as patch:
+        patch.setattr("mlflow.MlflowClient.create_run", locked)
+        failed = invoke(*space.arguments("--search-only", lr="1e-4,1e-2,1e-5"))
+    assert (failed.exit_code, "MLflow: database is locked" in failed.stderr) == (1, True)
+    again = space.run("--search-only", lr="1e-4,1e-2,1e-5")
+    assert (counts(again), len(space.children(again))) == ((6, 0, 6, 0), 8)
+
+
 def test_a_wider_grid_trains_only_the_new_points_and_keeps_the_earlier_result(space, swept):
     wider = space.run(lr="1e-4,1e-2,3e-2")
     assert counts(wider) == (6, 2, 4, 0)

@@ -1,6 +1,7 @@
 """A stock transformers masked LM, driven without padding and read only where it is needed."""
 
 import copy
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -32,9 +33,7 @@ class Backbone:
         self.tokenizer = tokenizer
         self.device = device
         self.has_head = has_head
-        self._encoder = PackedEncoder(pretrained, device) if can_pack(pretrained) else None
-        self.model = self._encoder.model if self._encoder else copy.deepcopy(pretrained).to(device)
-        use_fast_dropout(self.model)
+        self.packed = can_pack(pretrained)
         self.graphs: Graphs | None = None
         self._recomputes = False
         # The weights that have a 16-bit copy for the present trial.
@@ -61,9 +60,16 @@ class Backbone:
                 raise InputError(f"Its weights lack {name}.")
         return cls(model, tokenizer, device, has_head=all("pooler" in name for name in missing))
 
-    @property
-    def packed(self) -> bool:
-        return self._encoder is not None
+    @cached_property
+    def model(self) -> Any:
+        """Made on first use: checking a prompt needs no copy of the weights."""
+        model = self._encoder.model if self._encoder else copy.deepcopy(self.pretrained).to(self.device)
+        use_fast_dropout(model)
+        return model
+
+    @cached_property
+    def _encoder(self) -> PackedEncoder | None:
+        return PackedEncoder(self.pretrained, self.device) if self.packed else None
 
     @property
     def hidden_size(self) -> int:
@@ -76,9 +82,10 @@ class Backbone:
     @property
     def max_length(self) -> int:
         """The longest row that the model has positions for."""
-        positions = getattr(self.model.config, "max_position_embeddings", self.tokenizer.model_max_length)
+        model = self.pretrained
+        positions = getattr(model.config, "max_position_embeddings", self.tokenizer.model_max_length)
         # RoBERTa's kin keep the positions up to the padding id unused.
-        table = getattr(getattr(self.model.base_model, "embeddings", None), "position_embeddings", None)
+        table = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
         unused = getattr(table, "padding_idx", None)
         return positions if unused is None else positions - unused - 1
 
@@ -107,7 +114,7 @@ class Backbone:
 
     def recompute_activations(self, wanted: bool) -> None:
         """Activation checkpointing: the same result from less memory, for one more forward pass."""
-        if not self.model.supports_gradient_checkpointing:
+        if wanted == self._recomputes or not self.model.supports_gradient_checkpointing:
             return
         if wanted:
             self.model.gradient_checkpointing_enable(gradient_checkpointing_kwargs={"use_reentrant": False})
@@ -115,7 +122,7 @@ class Backbone:
             layers = [each for each in self.model.modules() if isinstance(each, GradientCheckpointingLayer)]
             for layer in layers[-1:]:  # by the time it ran again, the hook that narrows it would be gone
                 layer.gradient_checkpointing = False
-        elif self.model.is_gradient_checkpointing:
+        else:
             self.model.gradient_checkpointing_disable()
         self._recomputes = wanted
 

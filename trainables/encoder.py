@@ -50,7 +50,7 @@ class PackedEncoder(nn.Module):
         ):
             return _read(model, inputs)
 
-    def small_weights(self) -> dict[str, nn.Parameter]:
+    def weights_in_use(self) -> dict[str, nn.Parameter]:
         """All but the two that have a row for each word, which `forward` does not use."""
         tables = {self.model.get_input_embeddings().weight, self.model.get_output_embeddings().weight}
         return {name: weight for name, weight in self.named_parameters() if weight not in tables}

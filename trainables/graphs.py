@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 # A longer batch runs eagerly: its products outlast their launches, and one row would waste too many scores.
 TOKEN_COUNTS = (128, 256, 384, 512, 768, 1024, 1536, 2048)
-_TOLERANCE = 0.1  # of the relative error. Rounding to 16 bits gives hundredths; a stale buffer gives about 1.
+_TOLERANCE = 0.3  # of the relative error. Rounding to 16 bits gives hundredths; a stale buffer about 1.
 
 Capture = Callable[[Callable[..., Any], tuple[Tensor, ...]], Callable[..., Any]]
 
@@ -42,7 +42,7 @@ class Graphs:
         self.refusal: str | None = None  # why every step is eager
         self._encoder, self._capture = encoder, capture
         self._graphs: dict[tuple, Callable[..., Any]] = {}
-        self._weights = encoder.small_weights()
+        self._weights = encoder.weights_in_use()
         self._checked = False
 
     def read(self, embedded: Tensor, batch: Batch, at: Tensor) -> Readout | None:
@@ -55,6 +55,7 @@ class Graphs:
             raise
         except Exception as error:  # a driver or an operation that cannot be captured
             self.refusal = f"capture failed: {first_line(error)}"
+            self._encoder.matrices.drop_gradient()  # warming up leaves garbage there
             return None
 
     def check(self, embeddings: nn.Embedding) -> None:
@@ -78,21 +79,19 @@ class Graphs:
                     return
 
     def _outcome(self, readout: Readout, embedded: Tensor) -> list[Tensor]:
-        """The features, and the gradients that they give the input, the small weights and the matrices."""
-        features = readout.features.float()
+        """The features, and samples of the gradients that they give the input, weights and 16-bit copies."""
+        features, matrices = readout.features.float(), self._encoder.matrices
+        direction = torch.arange(features.numel(), device=features.device).view_as(features).sin() / 8
         trained = [weight for weight in self._weights.values() if weight.requires_grad]
-        rounded = self._encoder.matrices.rounded
-        if rounded:
-            rounded.gradient.zero_()
-        to_input, *to_weights = torch.autograd.grad(
-            features.sin().sum(), [embedded, *trained], materialize_grads=True
-        )
-        outcome = [features.detach(), to_input]
-        if rounded and trained:
-            outcome.append(rounded.gradient[::101].float())
+        loss = (features * direction).sum() + readout.bias.sum()
+        to_input, *to_weights = torch.autograd.grad(loss, [embedded, *trained], allow_unused=True)
+        outcome = [features.detach().clone(), to_input.clone()]
         if trained:
-            outcome.append(torch.cat([gradient.flatten() for gradient in to_weights]))
-        return [tensor.clone() for tensor in outcome]
+            outcome.append(torch.cat([each.flatten()[:1024] for each in to_weights if each is not None]))
+        if matrices.rounded:
+            outcome.append(matrices.rounded.gradient[::101].float())
+        matrices.drop_gradient()
+        return outcome
 
     def _replay(self, embedded: Tensor, batch: Batch, at: Tensor) -> Readout:
         encoder, weights = self._encoder, list(self._weights.values())

@@ -36,6 +36,10 @@ class Matrices:
         values, gradient = self.rounded.values.copy_(self.block), self.rounded.gradient.zero_()
         return list(map(Rounded, _parts(values, self.weights), _parts(gradient, self.weights)))
 
+    def drop_gradient(self) -> None:
+        if self.rounded:
+            self.rounded.gradient.zero_()
+
 
 class Linear(nn.Linear):
     rounded: Rounded | None = None
