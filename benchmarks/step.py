@@ -20,7 +20,7 @@ from benchmarks.timing import mean_seconds
 from trainables.backbone import Backbone
 from trainables.classifier import Classifier
 from trainables.config import TrialConfig
-from trainables.device import best_precision, default_device, keep_freed_memory
+from trainables.device import best_precision, default_device, prepare_process
 from trainables.graphs import cuda_capture
 from trainables.objective import Objective
 from trainables.optimizer import Optimizer
@@ -66,11 +66,15 @@ def measure(
     contenders: list[Callable[[np.ndarray], object]]
     if case.predict:
         contenders = [lambda _: stock.predict(stock.rows), lambda _: classifier.predict(rows.texts)]
-        batches = [np.arange(_ROWS)] * max(rounds // 4, 1)
+        warm_up = batches = [np.arange(_ROWS)]
     else:
         adamw = stock.adamw()
         contenders = [lambda batch: stock.update(batch, adamw), our_update(Objective(classifier, rows))]
         batches = [rng.choice(_ROWS, config.batch_size, replace=False) for _ in range(rounds)]
+        # Other batches, so that the timed ones pay for new shapes. The longest rows grow the heap.
+        longest = np.argsort([-len(row.ids) for row in stock.rows])[: config.batch_size]
+        warm_up = [longest, rng.choice(_ROWS, config.batch_size, replace=False), *(batches if graphs else [])]
+    mean_seconds(contenders, warm_up)
     times = mean_seconds(contenders, batches)
     if backbone.graphs and backbone.graphs.refusal:
         raise RuntimeError(f"CUDA graphs are off: {backbone.graphs.refusal}")
@@ -86,12 +90,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}; default: all")
     parser.add_argument("--shape", choices=SHAPES, default="base", help="which RoBERTa")
-    parser.add_argument("--rounds", type=int, default=4, help="timed batches for each case")
+    parser.add_argument("--rounds", type=int, default=6, help="timed batches for each case")
     parser.add_argument("--threads", type=int, default=1)
     parser.add_argument("--cuda-graphs", action="store_true")
     given = parser.parse_args()
     torch.set_num_threads(given.threads)
-    keep_freed_memory()  # for both contenders
+    prepare_process(default_device())  # for both contenders
     device = default_device()
     rates = Rates.measure(device, best_precision(device))
 

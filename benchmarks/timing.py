@@ -8,12 +8,8 @@ from typing import Any
 import torch
 
 
-def mean_seconds(
-    contenders: Sequence[Callable[[Any], object]], inputs: Sequence[Any], passes: int = 2
-) -> list[float]:
-    """Of the last pass over `inputs`. The first grows the heap and compiles kernels."""
-    for _ in range(passes):
-        times = [[seconds(contender, each) for contender in contenders] for each in inputs]
+def mean_seconds(contenders: Sequence[Callable[[Any], object]], inputs: Sequence[Any]) -> list[float]:
+    times = [[seconds(contender, each) for contender in contenders] for each in inputs]
     return [statistics.fmean(column) for column in zip(*times, strict=True)]
 
 

@@ -1,6 +1,6 @@
 """The tuned peer: a grid search and its test runs with the Hugging Face Trainer on Ray Tune.
 
-It pads per batch, has promptsweep's precision and allocator setting, uses fused AdamW, reuses actors, keeps
+It pads per batch, has promptsweep's precision and process settings, uses fused AdamW, reuses actors, keeps
 the model in each, and writes no checkpoints. It takes the options of `sweep.run` and prints JSON.
 """
 
@@ -21,16 +21,23 @@ from ray import tune
 from benchmarks.commands import plan_of
 from sweep.local_ray import local_ray
 from sweep.plan import Plan
-from trainables.device import default_device, keep_freed_memory
+from trainables.device import default_device, prepare_process
 from trainables.ranking import merit
 from trainables.rows import Rows
 from trainables.trial import Trial
 
 
+class _Run:
+    """Not a tuple or a dictionary, which Tune would flatten into columns."""
+
+    def __init__(self, trial: Trial, test: Rows | None = None) -> None:
+        self.trial, self.test = trial, test
+
+
 def train(config: dict[str, Any]) -> None:
     from benchmarks.trainer_sweep import scores_of  # by name, so that an actor keeps this module's cache
 
-    tune.report(scores_of(config["folder"], *config["run"].get()))
+    tune.report(scores_of(config["folder"], config["run"].trial, config["run"].test))
 
 
 def scores_of(folder: str, trial: Trial, test: Rows | None) -> dict[str, float]:
@@ -78,33 +85,39 @@ def scores_of(folder: str, trial: Trial, test: Rows | None) -> dict[str, float]:
 def _loaded(folder: str) -> tuple[Any, Any, Any]:
     from transformers import AutoModelForMaskedLM, AutoTokenizer
 
-    keep_freed_memory()
+    prepare_process(default_device())
     pretrained = AutoModelForMaskedLM.from_pretrained(folder)
     return pretrained, copy.deepcopy(pretrained).to(default_device()), AutoTokenizer.from_pretrained(folder)
 
 
-class _Run:
-    """Hides a trial from Tune, which would flatten it into the names of folders and columns."""
+class _GridThenTest(tune.search.Searcher):
+    """Queues a seed's test run once its grid is done. A second `fit` would start new actors."""
 
-    def __init__(self, trial: Trial, test: Rows | None = None) -> None:
-        self.trial, self.test = trial, test
+    def __init__(self, plan: Plan) -> None:
+        super().__init__()
+        self.finished: list[tuple[_Run, dict[str, Any]]] = []
+        self._inputs, self._points = plan.inputs, len(plan.grid.points)
+        self._waiting = [
+            _Run(plan.inputs.trial(seed, point)) for seed in plan.grids for point in plan.grid.points
+        ]
+        self._running: dict[str, _Run] = {}
 
-    def get(self) -> tuple[Trial, Rows | None]:
-        return self.trial, self.test
+    def suggest(self, trial_id: str) -> Any:
+        if not self._waiting:
+            return None if self._running else self.FINISHED
+        self._running[trial_id] = self._waiting.pop(0)
+        return {"run": self._running[trial_id]}
 
+    def on_trial_complete(self, trial_id: str, result: dict | None = None, error: bool = False) -> None:
+        run = self._running.pop(trial_id)
+        self.finished.append((run, result or {}))
+        of_seed = [each for each in self.finished if each[0].trial.seed == run.trial.seed]
+        if len(of_seed) == self._points:
+            winner = max(of_seed, key=lambda each: each[1]["merit"])[0].trial
+            self._waiting.append(_Run(winner, self._inputs.splits[winner.seed].test))
 
-def _fit(plan: Plan, runs: list[_Run], scratch: str) -> list[tuple[Trial, dict[str, Any]]]:
-    share = {"cpu": plan.allocation.cpus, "gpu": plan.allocation.gpu_shares()[-1]}
-    results = tune.Tuner(
-        tune.with_resources(train, share),
-        param_space={"run": tune.grid_search(runs), "folder": str(plan.inputs.checkpoint.folder)},
-        tune_config=tune.TuneConfig(reuse_actors=True, trial_dirname_creator=lambda trial: trial.trial_id),
-        run_config=tune.RunConfig(storage_path=scratch, verbose=0),
-    ).fit()
-    if results.errors:
-        raise results.errors[0]
-    finished: list[Any] = [results[i] for i in range(len(results))]
-    return [(result.config["run"].trial, result.metrics) for result in finished]
+    def save(self, checkpoint_path: str) -> None:
+        """Nothing is resumed."""
 
 
 def main() -> None:
@@ -114,24 +127,28 @@ def main() -> None:
     parser.add_argument("--set", action="append", default=[])
     given = parser.parse_args()
     plan = plan_of(given.space, given.task, given.model, list(map(int, given.seeds.split(","))), given.set)
-    inputs = plan.inputs
+    allocation, searcher = plan.allocation, _GridThenTest(plan)
 
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
-    with (
-        redirect_stdout(sys.stderr),
-        local_ray(plan.allocation.machine),
-        tempfile.TemporaryDirectory() as scratch,
-    ):
-        grid = [_Run(inputs.trial(seed, point)) for seed in plan.grids for point in plan.grid.points]
-        searched = _fit(plan, grid, scratch)
-        winners = {trial.seed: trial for trial, _ in sorted(searched, key=lambda run: run[1]["merit"])}
-        tested = _fit(
-            plan, [_Run(trial, inputs.splits[seed].test) for seed, trial in winners.items()], scratch
-        )
-    accuracy = np.mean([scores["accuracy"] for _, scores in tested])
+    os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(allocation.most_at_once)
+    with redirect_stdout(sys.stderr), local_ray(allocation.machine), tempfile.TemporaryDirectory() as scratch:
+        tune.Tuner(
+            tune.with_resources(train, {"cpu": allocation.cpus, "gpu": allocation.gpu_shares()[-1]}),
+            param_space={"folder": str(plan.inputs.checkpoint.folder)},
+            tune_config=tune.TuneConfig(
+                search_alg=searcher,
+                num_samples=-1,
+                reuse_actors=True,
+                trial_dirname_creator=lambda trial: trial.trial_id,
+            ),
+            run_config=tune.RunConfig(
+                storage_path=scratch, verbose=0, failure_config=tune.FailureConfig(fail_fast=True)
+            ),
+        ).fit()
+    accuracy = np.mean([scores["accuracy"] for run, scores in searcher.finished if run.test])
     print(
         json.dumps(
-            {"accuracy": accuracy, "updates": sum(scores["updates"] for _, scores in searched + tested)}
+            {"accuracy": accuracy, "updates": sum(scores["updates"] for _, scores in searcher.finished)}
         )
     )
 

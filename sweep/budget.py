@@ -5,13 +5,14 @@ import time
 from dataclasses import dataclass, field
 
 from sweep.data.draw import Split
-from sweep.ledger import Record
+from sweep.ledger import Record, winner_of
 from trainables.errors import InputError, SweepFailed
 
 _UNITS = {"h": 3600, "m": 60, "s": 1}
-_STARTING, _CLOSING = 20, 5  # seconds for Ray and its workers to start, and to end and write the results
+# Seconds set aside for starting, unless that takes longer. Being fixed, it lets a repeated command retrace.
+_STARTING, _RAY_STARTING, _CLOSING = 30, 15, 5
 _SAFETY = 0.9  # a run's time varies, and each has some overhead
-_SHORTEST = 30
+_SHORTEST = 60
 TIMING_UPDATES = 3
 
 
@@ -22,7 +23,7 @@ def parse_budget(text: str) -> float:
         raise InputError(f"--budget takes a time with its unit, such as 90s, 10m or 1h30m, not '{text}'.")
     seconds = sum(float(number) * _UNITS[unit] for number, unit in re.findall(part, text.lower()))
     if seconds < _SHORTEST:
-        raise InputError(f"--budget must be at least {_SHORTEST}s: starting the workers takes much of that.")
+        raise InputError(f"--budget must be at least {_SHORTEST} s: starting the workers takes much of that.")
     return seconds
 
 
@@ -37,24 +38,21 @@ class Budget:
     _usable: float | None = field(default=None, init=False)
 
     def seconds_for_next(
-        self, trials: list[Record], winner: Record | None, split: Split, tests: bool
+        self, timing: Record, searched: list[Record], split: Split, tests: bool
     ) -> float | None:
         """How long a seed's next trial may train, or None if that would not be worth starting.
 
-        The first of `trials` is the one that timed the machine. Whichever trial wins is trained again up to
-        its best update, and then predicts the test rows.
+        Whichever trial wins is trained again up to its best update, and then predicts the test rows.
         """
-        timing, *searched = trials
-        per_update, per_row = (_quickest(trials, name) for name in ("seconds_per_update", "seconds_per_row"))
+        per_update, per_row = (
+            _quickest([timing, *searched], f"seconds_per_{unit}") for unit in ("update", "row")
+        )
         overhead = 2 * per_update + len(split.dev) * per_row  # resetting, a last update and its evaluation
         reserved = 2 * overhead + tests * len(split.test) * per_row  # for the timing trial, and for testing
         usable = self._usable_seconds(timing)
         left = _SAFETY * usable / self._turns - reserved - sum(record.seconds for record in searched)
-        replay = (
-            winner.seconds * winner.best.step / winner.curve[-1].step
-            if searched and winner and winner.best.step
-            else 0
-        )
+        winner = winner_of(searched)
+        replay = winner.seconds_to_best if winner else 0
         seconds = (min(left / 2, left - replay - overhead) if tests else left) - overhead
         if seconds >= overhead:
             return seconds
@@ -69,8 +67,9 @@ class Budget:
     def _usable_seconds(self, timing: Record) -> float:
         """Fixed when the first seed asks, so that all get the same."""
         if self._usable is None:
-            starting = _STARTING if timing.finished_at < self.started else 0  # the ledger has answered
-            self._usable = self.started + self.seconds - time.time() - starting - _CLOSING
+            ray_is_up = timing.finished_at >= self.started  # otherwise the ledger has answered
+            spent = time.time() - self.started + (0 if ray_is_up else _RAY_STARTING)
+            self._usable = self.seconds - max(spent, _STARTING) - _CLOSING
         return self._usable
 
     @property

@@ -97,7 +97,7 @@ class _Collect(tune.Callback):
             self._retry(trial)
             return
         if report.peak_bytes:
-            self._driver.placer.note_peak(trial.config["job"], report.peak_bytes)
+            self._driver.placer.note_peak(trial.config["job"], trial.config["placement"], report.peak_bytes)
         self._finish(trial, self._driver.recorder.add, report)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
@@ -107,7 +107,14 @@ class _Collect(tune.Callback):
             self._retry(trial)
             return
         reason = next((line for line in reversed(lines) if re.match(r"[\w.]+Error\b", line)), lines[0])
-        self._finish(trial, self._driver.recorder.add_crash, reason)
+        driver = self._driver
+        if trial.config["placement"].cuda_graphs:  # a failed capture can leave a process unable to go on
+            driver.placer.cuda_graphs = False
+            notice = Report((), False, 0, {"cuda_graphs": f"off: a worker crashed with {reason}"})
+            driver.on_report(trial.config["job"], notice)
+            driver.backlog.put(driver.running.pop(trial.trial_id))
+        else:
+            self._finish(trial, driver.recorder.add_crash, reason)
 
     def _retry(self, trial: Trial) -> None:
         driver = self._driver

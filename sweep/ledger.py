@@ -32,6 +32,10 @@ class Record(storage.Stored, frozen=True):
         return best_evaluation(self.curve, self.config.metric)
 
     @property
+    def seconds_to_best(self) -> float:
+        return 0 if self.failed else self.seconds * self.best.step / max(self.curve[-1].step, 1)
+
+    @property
     def merit(self) -> float:
         return merit(self.best.dev, self.config.metric)
 
@@ -55,9 +59,9 @@ class Ledger:
     def keys(self) -> set[str]:
         return {path.stem for path in self._folder.glob("*.json")}
 
-    def add(self, record: Record) -> None:
+    def add(self, record: Record, key: str | None = None) -> None:
         self._folder.mkdir(exist_ok=True)
-        storage.save(record, self._path(record.key), indent=None)
+        storage.save(record, self._path(key or record.key), indent=None)
 
     def _path(self, key: str) -> Path:
         return self._folder / f"{key}.json"

@@ -10,20 +10,21 @@ from trainables.trial import Job, Placement
 class Placer:
     def __init__(self, allocation: Allocation, model: ModelSize) -> None:
         self._allocation, self._model = allocation, model
+        self.cuda_graphs = allocation.asked.cuda_graphs
         self._correction: float | None = None  # the highest ratio of a measured peak to its estimate
         self._enlarged: dict[str, Placement] = {}  # by trial, so that its final run starts where it ended
 
     def place(self, job: Job) -> Placement:
         allocation = self._allocation
-        return self._enlarged.get(job.trial.key) or Placement(
+        placement = self._enlarged.get(job.trial.key) or Placement(
             cpus=allocation.cpus,
             gpus=allocation.gpu_share(self._estimate(job), self._correction or 1),
             capped=allocation.asked.gpus is None,
-            cuda_graphs=allocation.asked.cuda_graphs,
         )
+        return replace(placement, cuda_graphs=self.cuda_graphs)
 
-    def note_peak(self, job: Job, peak_bytes: int) -> None:
-        if job.trial.key not in self._enlarged:
+    def note_peak(self, job: Job, placement: Placement, peak_bytes: int) -> None:
+        if not placement.recompute:
             self._correction = max(self._correction or 0, peak_bytes / self._estimate(job))
 
     def enlarge(self, job: Job, failed: Placement) -> bool:

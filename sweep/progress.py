@@ -54,7 +54,7 @@ class Progress:
         if report.out_of_memory:
             self._say_once("A trial ran out of memory. Such trials run again with more room.")
         if (graphs := report.worker.get("cuda_graphs", "on")) != "on":
-            self._say_once(f"CUDA graphs are {graphs}. That worker runs eagerly.")
+            self._say_once(f"CUDA graphs are {graphs}. Training goes on without them.")
         if report.curve and steps:
             runs = 2 if job.keeps_best else 1  # a full final is its search trial too
             self._under_way[_run_of(trial.seed, trial.config)] = runs * report.curve[-1].step / steps

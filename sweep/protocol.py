@@ -25,6 +25,7 @@ class SeedRun:
     trials: list[Record] = field(default_factory=list)
     final: Record | None = None
     searched: bool = False
+    _timing: Record | None = None  # under a budget, the short run that times the machine. It is not a trial.
 
     @property
     def winner(self) -> Record | None:
@@ -34,7 +35,7 @@ class SeedRun:
     def most_runs(self) -> int:
         plan = self.plan
         trials = len(self.trials) if self.searched else plan.strategy.trials_per_seed(plan.grids[self.seed])
-        return trials + (not plan.search_only)
+        return trials + (not plan.search_only) + bool(self.budget)
 
     def flow(self) -> Flow:
         """Yields rounds of jobs, and is sent their records."""
@@ -42,8 +43,10 @@ class SeedRun:
         search = plan.strategy.start(grid, self.seed)
         configs = next(search)
         if self.budget:
-            timing = configs[0].model_copy(update={"stop_after": TIMING_UPDATES})
-            self.trials += yield [self._job(timing.canonical())]
+            updates = min(TIMING_UPDATES, configs[0].stop_after or TIMING_UPDATES)
+            [self._timing] = yield [
+                self._job(configs[0].model_copy(update={"stop_after": updates}).canonical())
+            ]
         elif grid.size == 1 and not plan.search_only:
             job = replace(self._final(configs[0]), threads=self._threads_of_last_run)
             if job.trial.key not in plan.folder.ledger:
@@ -62,19 +65,15 @@ class SeedRun:
             ]
 
     def _round(self, configs: list[TrialConfig]) -> Generator[list[Job], list[Record], list[Record]]:
-        # Under a budget, the first trial only timed the machine.
-        rival = winner_of(self.trials[bool(self.budget) :]) if self.plan.strategy.search == "auto" else None
+        rival = self.winner if self.plan.strategy.search == "auto" else None
         jobs = [replace(self._job(config), rival=rival.curve if rival else ()) for config in configs]
         before = len(self.trials)
-        if not self.budget:
+        if not (self.budget and self._timing):
             self.trials += yield jobs
             return self.trials[before:]
-        split = self.plan.inputs.splits[self.seed]
+        split, tests = self.plan.inputs.splits[self.seed], not self.plan.search_only
         for job in jobs:
-            seconds = self.budget.seconds_for_next(
-                self.trials, self.winner, split, tests=not self.plan.search_only
-            )
-            if seconds is None or job.trial.key == self.trials[0].key:  # as in zero-shot
+            if (seconds := self.budget.seconds_for_next(self._timing, self.trials, split, tests)) is None:
                 raise _OutOfTime
             self.trials += yield [replace(job, seconds=seconds)]
         return self.trials[before:]

@@ -3,6 +3,7 @@
 import platform
 import time
 from collections.abc import Callable
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -29,7 +30,11 @@ class Recorder:
         return digest([job.trial.key, self._test_rows(job).fingerprint])
 
     def look_up(self, job: Job) -> Record | None:
-        record = self._ledger.get(self._cut_short_key(job)) or self._ledger.get(self.key(job))
+        record = self._ledger.get(self._cut_short_key(job))
+        if record is None:
+            record = self._ledger.get(self.key(job))
+            if record and job.seconds is not None and record.seconds_to_best > job.seconds:
+                return None  # were it to win, its final run would overrun the budget
         if record:
             self._on_record(record)
         return record
@@ -42,10 +47,13 @@ class Recorder:
             "curve": report.curve,
             "seconds": report.seconds,
         }
-        if report.out_of_time:  # a complete run of another config
+        if report.out_of_time:  # a complete run of another config, which this search will ask for as `job`
             step = report.curve[-1].step
-            facts["config"] = job.trial.config.model_copy(update={"stop_after": step})
+            trial = replace(job.trial, config=job.trial.config.model_copy(update={"stop_after": step}))
             facts["reason"] = f"the budget ended it at update {step}"
+            record = self._store(self._record(replace(job, trial=trial), report.worker, **facts))
+            self._ledger.add(record, self._cut_short_key(job))
+            return record
         if job.keeps_best:  # it ran in full, so it is its own search trial too
             self._store(self._record(Job(job.trial, job.threads), report.worker, **facts))
         if report.test_logits is not None:
@@ -69,7 +77,7 @@ class Recorder:
 
     def _cut_short_key(self, job: Job) -> str:
         """Being cut short depends on the rivals or the budget, so only the very same search may reuse it."""
-        return digest([self.key(job), self._search])
+        return digest([self.key(job), self._search, [evaluation.model_dump() for evaluation in job.rival]])
 
     def _record(self, job: Job, worker: dict[str, str], **facts: Any) -> Record:
         trial = job.trial
@@ -81,12 +89,11 @@ class Recorder:
         }
         if job.is_final:
             provenance["test_rows"] = self._test_rows(job).fingerprint
-        cut_short = facts["status"] == "pruned" or "config" in facts
         return Record(
-            key=self._cut_short_key(job) if cut_short else self.key(job),
+            key=self._cut_short_key(job) if facts["status"] == "pruned" else self.key(job),
             stage="final" if job.is_final else "search",
             seed=trial.seed,
-            config=facts.pop("config", trial.config),
+            config=trial.config,
             finished_at=time.time(),
             provenance=provenance | worker | self._versions,
             **facts,

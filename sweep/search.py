@@ -40,19 +40,14 @@ class Strategy:
         if self.trials is not None and self.trials < 1:
             raise InputError(f"--trials must be at least 1, not {self.trials}.")
 
-    def trials_per_seed(self, grid: Grid) -> int:
-        """At most. A budget adds the trial that times the machine."""
-        return self._configs_per_seed(grid) + bool(self.budget)
-
     def trials_at_once(self, grid: Grid) -> int:
         """Of one seed. auto starts with one, and then has two for each number that it varies."""
         return (
-            1
-            if self.budget
-            else min(self._configs_per_seed(grid), 2 if self.search == "auto" else MAX_POINTS)
+            1 if self.budget else min(self.trials_per_seed(grid), 2 if self.search == "auto" else MAX_POINTS)
         )
 
-    def _configs_per_seed(self, grid: Grid) -> int:
+    def trials_per_seed(self, grid: Grid) -> int:
+        """With auto or a budget, the most that there can be."""
         if self.search == "auto":
             return most_trials(grid)
         return int(grid.size if self.search == "grid" else min(self.trials or DEFAULT_TRIALS, grid.size))
@@ -63,7 +58,7 @@ class Strategy:
         elif self.search == "auto":
             yield from auto_search(grid)
         else:
-            yield from _optuna_search(grid, seed, self._configs_per_seed(grid))
+            yield from _optuna_search(grid, seed, self.trials_per_seed(grid))
 
 
 def _optuna_search(grid: Grid, seed: int, trials: int) -> Search:

@@ -128,7 +128,7 @@ def test_budgets(text, seconds):
     assert parse_budget(text) == seconds
 
 
-@pytest.mark.parametrize("text", ["10", "", "-5m", "1d", "10ms", "5s"])
+@pytest.mark.parametrize("text", ["10", "", "-5m", "1d", "10ms", "45s"])
 def test_unclear_and_tiny_budgets_are_refused(text):
     with pytest.raises(InputError, match="--budget"):
         parse_budget(text)
@@ -143,17 +143,25 @@ SPEED = {"seconds_per_update": "0.5", "seconds_per_row": "0.01"}
 def test_seeds_spend_equal_shares_and_their_last_run_ends_in_time(seeds, workers, appetite):
     budget, totals = Budget(600, time.time(), seeds, workers), []
     for _ in range(seeds):
-        trials = [record(tiny.config(), curve((0, 1, 1)), seconds=2, provenance=SPEED)]
-        while seconds := budget.seconds_for_next(trials, winner_of(trials), SPLIT, tests=True):
+        timing, trials = record(tiny.config(), curve((0, 1, 1)), seconds=2, provenance=SPEED), []
+        while seconds := budget.seconds_for_next(timing, trials, SPLIT, tests=True):
             taken = min(appetite, seconds + 0.5 + 0.32)
             trials.append(record(tiny.config(), curve((len(trials), 1, 1)), seconds=taken, provenance=SPEED))
-        totals.append(sum(each.seconds for each in trials) + trials[-1].seconds + 10)
+        totals.append(2 + sum(each.seconds for each in trials) + trials[-1].seconds + 10)
     assert len(set(totals)) == 1
     assert 300 < totals[0] * math.ceil(seeds / workers) < 600
 
 
+def test_a_repeated_command_has_the_same_share_as_the_first():
+    timing = record(tiny.config(), curve((0, 1, 1)), provenance=SPEED)
+    first, repeated = (Budget(300, timing.finished_at + offset, 5, 2) for offset in (-22, 1))
+    assert first.seconds_for_next(timing, [], SPLIT, True) == repeated.seconds_for_next(
+        timing, [], SPLIT, True
+    )
+
+
 def test_a_budget_that_testing_alone_would_exceed_is_refused_with_the_time_needed():
     timing = record(tiny.config(), curve((0, 1, 1)), provenance=SPEED)
-    with pytest.raises(SweepFailed, match=r"take about 1[01]\d s"):
-        Budget(60, timing.finished_at, 5, 1).seconds_for_next([timing], timing, SPLIT, tests=True)
-    assert Budget(120, timing.finished_at, 5, 1).seconds_for_next([timing], timing, SPLIT, tests=True)
+    with pytest.raises(SweepFailed, match=r"take about 1[34]\d s"):
+        Budget(60, timing.finished_at, 5, 1).seconds_for_next(timing, [], SPLIT, tests=True)
+    assert Budget(150, timing.finished_at, 5, 1).seconds_for_next(timing, [], SPLIT, tests=True)

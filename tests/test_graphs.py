@@ -102,6 +102,18 @@ def test_a_worker_whose_graphs_fail_the_check_stays_eager(capture, reason):
     assert (reason in backbone.graphs.refusal, len(sizes)) == (True, 1)
 
 
+@pytest.mark.gpu
+def test_training_goes_on_after_a_capture_that_really_fails():
+    def waiting(run, samples):
+        return cuda_capture()(
+            lambda embedded, *others: run(embedded + 0 * embedded.sum().item(), *others), samples
+        )
+
+    backbone, _ = graphed(tiny.backbone(device="cuda"), waiting)
+    assert tiny.train(backbone, tiny.trial(precision="bf16", max_steps=3)).done
+    assert "capture failed" in backbone.graphs.refusal
+
+
 def test_a_batch_too_long_for_any_graph_runs_eagerly():
     (backbone, sizes), trial = (
         graphed(tiny.backbone()),

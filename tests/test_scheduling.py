@@ -8,6 +8,7 @@ import torch
 from workspace import counts, invoke, invoke_json
 
 from sweep import executor
+from sweep.budget import Budget
 from sweep.hardware import Machine
 from trainables.tune import Worker
 
@@ -106,15 +107,49 @@ def test_auto_ends_trials_early_and_a_second_command_retraces_it(space):
 
 
 def test_a_trial_that_a_budget_cuts_short_says_so_and_is_tested_where_it_stopped(space, monkeypatch):
-    grants = iter([0.3, None, 0.3, None])
-    monkeypatch.setattr("sweep.budget.Budget.seconds_for_next", lambda *_, **__: next(grants))
+    monkeypatch.setattr(
+        Budget, "seconds_for_next", lambda self, timing, searched, *_: None if searched else 0.3
+    )
     endless = {"lr": "1e-6,2e-6", "backbone_lr": "none", "max_steps": 10**6, "eval_every": 10**6}
     summary = space.run("--budget", "1m", "--seeds", "13", **endless)
-    timing, cut = space.table("trials")
-    assert (timing["steps"], cut["stop_after"], cut["status"]) == (3, cut["steps"], "complete")
-    assert cut["reason"] == f"the budget ended it at update {cut['steps']}"
-    [winner] = [row for row in (timing, cut) if row["winner"]]
-    assert summary["seeds"][0]["dev"]["loss"] == winner["dev_loss"]
+    [cut] = space.table("trials")
+    assert (cut["stop_after"], cut["reason"]) == (
+        cut["steps"],
+        f"the budget ended it at update {cut['steps']}",
+    )
+    assert summary["seeds"][0]["dev"]["loss"] == cut["dev_loss"]
 
     again = space.run("--budget", "1m", "--seeds", "13", **endless)
-    assert (counts(again), again["seeds"]) == ((2, 0, 2, 0), summary["seeds"])
+    assert (counts(again), again["seeds"]) == ((1, 0, 1, 0), summary["seeds"])
+    tested = invoke_json("final", "--from", space.out)
+    assert (counts(tested, "finals"), len(space.table("trials"))) == ((1, 0, 1, 0), 1)
+
+
+def test_a_budget_does_not_reuse_a_trial_that_it_has_no_time_to_repeat(space, monkeypatch):
+    options, long = ("--search", "auto", "--seeds", "13"), {"lr": "1e-4", "max_steps": 30, "eval_every": 30}
+    space.run(*options, "--search-only", **long)
+    monkeypatch.setattr(Budget, "seconds_for_next", lambda *_: 1e-3)
+    assert space.run(*options, "--budget", "1m", **long)["seeds"][0]["step"] == 1
+
+
+def test_a_budget_searches_a_zero_shot_space(space):
+    words = [
+        part
+        for pair in ("dull,fun", "awful,superb", "boring,lovely")
+        for part in ("--set", f"label_words={pair}")
+    ]
+    assert counts(space.run("--budget", "10m", "--seeds", "13", *words, max_steps=0)) == (3, 3, 0, 0)
+
+
+def test_after_a_crash_with_graphs_on_the_sweep_goes_on_without(space, monkeypatch):
+    class Fragile(Worker):
+        def _advance(self):
+            if self._placement.cuda_graphs:
+                raise RuntimeError("Offset increment outside graph capture")
+            return super()._advance()
+
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 1, 16 * GIB, 8 * GIB))
+    monkeypatch.setattr("sweep.executor.Worker", Fragile)
+    result = invoke(*space.arguments("--cuda-graphs", "--seeds", "13", lr="1e-2"))
+    assert "CUDA graphs are off: a worker crashed with RuntimeError: Offset" in result.stderr
+    assert "1 trained, 0 reused, 0 failed" in result.stdout

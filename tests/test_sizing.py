@@ -78,8 +78,8 @@ def test_a_measured_peak_corrects_later_shares():
     estimate = trial_bytes(LARGE, job.trial.config, job.trial.train, "fp32", keeps_best=False)
     placer = Placer(allocate(machine, FP32, 400, [estimate], GIB), LARGE)
     assert placer.place(job).gpus == 0.125
-    placer.note_peak(job, 15 * GIB)
-    placer.note_peak(job, 2 * GIB)
+    placer.note_peak(job, placer.place(job), 15 * GIB)
+    placer.note_peak(job, placer.place(job), 2 * GIB)
     assert placer.place(job).gpus == 0.25
 
 

@@ -48,12 +48,12 @@ def is_out_of_memory(error: BaseException) -> bool:
     )
 
 
-def keep_freed_memory() -> None:
-    """Stop glibc from handing large blocks back to the kernel.
-
-    A CPU step frees its gradients and activations, and the next would fault every page of them in again.
-    """
-    if platform.libc_ver()[0] == "glibc":
+def prepare_process(device: torch.device) -> None:
+    """Settings for training on batches whose shapes keep changing."""
+    if device.type == "cuda":
+        torch.backends.cuda.enable_cudnn_sdp(False)  # it makes a new plan for each shape
+    elif platform.libc_ver()[0] == "glibc":
+        # Keep freed memory: the next step would otherwise fault every page of its activations in again.
         libc = ctypes.CDLL(None)
         libc.mallopt(_M_MMAP_MAX, 0)
         libc.mallopt(_M_TRIM_THRESHOLD, -1)

@@ -7,7 +7,6 @@ and loss, and a worker captures each once for all its trials.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -34,7 +33,12 @@ Capture = Callable[[Callable[..., Any], tuple[Tensor, ...]], Callable[..., Any]]
 def cuda_capture() -> Capture:
     # One pool of memory serves all graphs, since each pass ends before the next begins.
     pool = torch.cuda.graph_pool_handle()
-    return partial(torch.cuda.make_graphed_callables, allow_unused_input=True, pool=pool)
+
+    def capture(function: Callable[..., Any], samples: tuple[Tensor, ...]) -> Any:
+        with torch.cuda.stream(torch.cuda.current_stream()):  # a failed capture would leave its own current
+            return torch.cuda.make_graphed_callables(function, samples, allow_unused_input=True, pool=pool)
+
+    return capture
 
 
 class Graphs:
@@ -43,7 +47,7 @@ class Graphs:
         self._encoder, self._capture = encoder, capture
         self._graphs: dict[tuple, Callable[..., Any]] = {}
         self._weights = encoder.weights_in_use()
-        self._checked = False
+        self._checked: set[bool] = set()  # with a frozen model, and with one that trains
 
     def read(self, embedded: Tensor, batch: Batch, at: Tensor) -> Readout | None:
         """None if this pass has to be eager."""
@@ -60,9 +64,12 @@ class Graphs:
 
     def check(self, embeddings: nn.Embedding) -> None:
         """Once, compare a graph with the eager pass. Call it without dropout, and before any gradient."""
-        if self._checked:
-            return
-        self._checked = True
+        trains = embeddings.weight.requires_grad
+        if trains not in self._checked and not self.refusal:
+            self._compare(embeddings)
+        self._checked.add(trains)
+
+    def _compare(self, embeddings: nn.Embedding) -> None:
         rng, device = np.random.default_rng(0), embeddings.weight.device
         for lengths in ([30, 7, 19], [5, 41]):  # a graph that ignored its inputs would pass on one batch
             ids = [rng.integers(embeddings.num_embeddings, size=length) for length in lengths]

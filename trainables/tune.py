@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from ray import tune
 
-from trainables.device import cap_gpu_memory, default_device, is_out_of_memory, keep_freed_memory
+from trainables.device import cap_gpu_memory, default_device, is_out_of_memory, prepare_process
 from trainables.errors import first_line
 from trainables.ranking import FAILED_MERIT, best_evaluation, merit
 from trainables.trial import Job, Placement, Report
@@ -22,8 +22,7 @@ class Worker(tune.Trainable):
         from trainables.graphs import cuda_capture
 
         device = default_device()
-        if device.type == "cpu":
-            keep_freed_memory()
+        prepare_process(device)
         self._backbone = Backbone.load(config["model_folder"], device)
         self._on_gpu = device.type == "cuda"
         if self._on_gpu and config["placement"].cuda_graphs:
@@ -39,6 +38,8 @@ class Worker(tune.Trainable):
         self._seconds = 0.0
         torch.set_num_threads(self._job.threads)
         self._backbone.recompute_activations(self._placement.recompute)
+        if not self._placement.cuda_graphs:
+            self._backbone.graphs = None
         if self._on_gpu:
             torch.cuda.reset_peak_memory_stats()
             if self._placement.capped:
