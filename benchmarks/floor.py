@@ -1,6 +1,7 @@
-"""The least that a step could take: its matrix products and one AdamW pass, at this device's best rates."""
+"""The least that a step could take: its matrix products and one AdamW pass, at this device's own rates."""
 
 from dataclasses import dataclass
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -24,8 +25,8 @@ class Rates:
         weight = torch.randn(_WEIGHTS, device=device, requires_grad=True)
         weight.grad = torch.randn_like(weight)
         adamw = torch.optim.AdamW([weight], fused=True)
-        product = min(seconds(torch.mm, square, square.T) for _ in range(50))
-        return cls(2 * side**3 / product, _WEIGHTS / min(seconds(adamw.step) for _ in range(10)))
+        product = median(seconds(torch.mm, square, square.T) for _ in range(50))
+        return cls(2 * side**3 / product, _WEIGHTS / median(seconds(adamw.step) for _ in range(10)))
 
 
 def floor_seconds(rates: Rates, shape: Any, lengths: list[int], mask_rate: float, trains: bool) -> float:

@@ -36,6 +36,7 @@ SHAPES: dict[str, dict[str, int]] = {
     },
 }
 _ROWS = 128
+_SPARE_HEAP = 1 << 31
 
 
 def our_update(objective: Objective) -> Callable[[np.ndarray], None]:
@@ -75,6 +76,7 @@ def measure(
         longest = np.argsort([-len(row.ids) for row in stock.rows])[: config.batch_size]
         warm_up = [longest, rng.choice(_ROWS, config.batch_size, replace=False), *(batches if graphs else [])]
     mean_seconds(contenders, warm_up)
+    torch.ones(_SPARE_HEAP, dtype=torch.uint8)  # or a side whose heap still grows would pay for page faults
     times = mean_seconds(contenders, batches)
     if backbone.graphs and backbone.graphs.refusal:
         raise RuntimeError(f"CUDA graphs are off: {backbone.graphs.refusal}")

@@ -12,6 +12,7 @@ from benchmarks.commands import options, plan_of, run, updates_of
 # Dev rows are scored once, at the end, so that both sides' test runs take the same number of updates.
 _SHARED = ["lr=1e-5,2e-5", "max_steps=30", "eval_every=30"]
 SWEEPS = {"discrete": _SHARED, "dart_scl": [*_SHARED, "weight_decay=0.01", "batch_size=16"]}
+_PEERS = {"Trainer": [], "Trainer with our allocator setting": ["--prepared"]}
 
 
 def main() -> None:
@@ -19,22 +20,23 @@ def main() -> None:
     parser.add_argument("spaces", nargs="*", metavar="SPACE", help=f"of {', '.join(SWEEPS)}; default: both")
     parser.add_argument("--model", default="FacebookAI/roberta-base")
     given = parser.parse_args()
-    print("| Sweep | Updates | Trainer, s | promptsweep, s | Ratio | Test accuracy: Trainer, promptsweep |")
-    print("|---|---|---|---|---|---|")
+    print("| Sweep | Side | Updates | Test accuracy | Seconds | Ratio |\n|---|---|---|---|---|---|")
     for space in given.spaces or SWEEPS:
         sweep = space, "sst2", given.model, (13, 21), SWEEPS[space]
-        plan_of(*sweep)  # so that neither side pays for a download
+        plan_of(*sweep)  # so that no side pays for a download
         with tempfile.TemporaryDirectory() as scratch:
-            ours, our_time = run("sweep.run", [*options(*sweep), "--json"], Path(scratch, "ours"))
-            theirs, their_time = run("benchmarks.trainer_sweep", options(*sweep), Path(scratch, "theirs"))
-            if updates_of(ours) != theirs["updates"]:
-                raise RuntimeError(f"The sides took {updates_of(ours)} and {theirs['updates']} updates.")
-        scores = f"{theirs['accuracy']:.1%}, {ours['test']['accuracy']['mean']:.1%}"
-        print(
-            f"| `{space}` | {theirs['updates']} | {their_time:.0f} | {our_time:.0f} "
-            f"| {their_time / our_time:.2f} | {scores} |",
-            flush=True,
-        )
+            summary, ours = run("sweep.run", [*options(*sweep), "--json"], Path(scratch))
+            _row(space, "promptsweep", updates_of(summary), summary["test"]["accuracy"]["mean"], ours, ours)
+            for side, extra in _PEERS.items():
+                peer, theirs = run("benchmarks.trainer_sweep", [*options(*sweep), *extra], Path(scratch))
+                _row(space, side, peer["updates"], peer["accuracy"], theirs, ours)
+
+
+def _row(space: str, side: str, updates: int, accuracy: float, seconds: float, ours: float) -> None:
+    print(
+        f"| `{space}` | {side} | {updates} | {accuracy:.1%} | {seconds:.0f} | {seconds / ours:.2f} |",
+        flush=True,
+    )
 
 
 if __name__ == "__main__":

@@ -10,7 +10,7 @@ from trainables.matrices import Matrices
 
 # On a CPU a stretch stays in the cache from widening its gradient to rounding its weights, so each byte
 # comes from memory once. On a GPU the length only bounds the scratch space.
-_STRETCH = {"cpu": 1 << 18, "cuda": 1 << 26}
+_STRETCH = {"cpu": 1 << 20, "cuda": 1 << 26}
 
 
 @dataclass(frozen=True)

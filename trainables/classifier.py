@@ -19,7 +19,7 @@ from trainables.rows import Text
 from trainables.tokens import Layout, TokenRow
 
 # Enough for efficient matrix products, and few enough that rows of one batch are of like length.
-_PREDICTION_TOKENS = {"cpu": 2048, "cuda": 16384}
+_PREDICTION_TOKENS = {"cpu": 1024, "cuda": 16384}
 
 # A warm worker meets the same few templates and rows in trial after trial.
 _layout = lru_cache(maxsize=32)(Layout)
