@@ -27,6 +27,7 @@ class Sample:
     runs: int  # finished so far
     driver: int  # resident bytes
     worker: int  # of the largest
+    own: int  # the same, without mapped files: the checkpoint and the libraries, which workers share
 
 
 def watched(arguments: list[str], folder: Path) -> tuple[dict[str, Any], float, list[Sample]]:
@@ -35,9 +36,10 @@ def watched(arguments: list[str], folder: Path) -> tuple[dict[str, Any], float, 
     driver = psutil.Process(command.pid)
     while command.poll() is None:
         with suppress(psutil.Error):
-            workers = [each.memory_info().rss for each in driver.children(recursive=True)]
+            workers = [each.memory_info() for each in driver.children(recursive=True)]
             runs = (folder / "messages.log").read_text().count(" run complete")
-            samples.append(Sample(runs, driver.memory_info().rss, max(workers, default=0)))
+            worker = max(((each.rss, each.rss - each.shared) for each in workers), default=(0, 0))
+            samples.append(Sample(runs, driver.memory_info().rss, *worker))
         time.sleep(0.5)
     return result_of(command, folder), time.perf_counter() - started, samples
 
@@ -61,11 +63,13 @@ def overhead(folder: Path, trials: int) -> None:
 
 
 def large(folder: Path) -> None:
-    settings = ["lr=1e-5,1e-4", "weight_decay=0.01", "batch_size=8", "max_steps=20", "eval_every=10"]
-    *_, samples = watched(options("dart_scl", "sst2", "FacebookAI/roberta-large", [13], settings), folder)
-    print(
-        f"A roberta-large DART+SCL worker peaks at {max(sample.worker for sample in samples) / 1e9:.1f} GB."
+    settings = ["lr=1e-5,1e-4", "weight_decay=0.01", "batch_size=8", "max_steps=40"]
+    arguments = options("dart_scl", "sst2", "FacebookAI/roberta-large", [13], settings)
+    *_, samples = watched([*arguments, "--cpus-per-trial", "1"], folder)
+    own, resident = (
+        max(sizes) / 1e9 for sizes in zip(*((each.own, each.worker) for each in samples), strict=True)
     )
+    print(f"A roberta-large DART+SCL worker peaks at {own:.1f} GB, or {resident:.1f} GB with mapped files.")
 
 
 def main() -> None:

@@ -68,13 +68,13 @@ class RoundedGroup(Group):
     """Matrices with a 16-bit copy, which each update renews."""
 
     def __init__(self, matrices: Matrices, rate: float, decay: float, accumulates: bool) -> None:
-        super().__init__([matrices.block], rate, decay)
+        super().__init__([], rate, decay)
         assert matrices.rounded
         self._rounded, block = matrices.rounded, matrices.block
         self._sum = torch.zeros_like(block) if accumulates else None
         self._gradient = self._rounded.gradient if self._sum is None else self._sum
         length = min(_STRETCH[block.device.type], len(block))
-        wholes = block, self._gradient, self.means[0], self.squares[0], self._rounded.values
+        wholes = block, self._gradient, *(moment.zero_() for moment in matrices.moments), self._rounded.values
         self._stretches = list(zip(*(whole.split(length) for whole in wholes), strict=True))
         self._scratch = block.new_empty(length)
 

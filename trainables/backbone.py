@@ -71,6 +71,11 @@ class Backbone:
     def _encoder(self) -> PackedEncoder | None:
         return PackedEncoder(self.pretrained, self.device) if self.packed else None
 
+    @cached_property
+    def _output(self) -> Matrices:
+        table = self.model.get_output_embeddings().weight
+        return Matrices([table], table.detach().view(-1))
+
     @property
     def hidden_size(self) -> int:
         return self.model.config.hidden_size
@@ -104,8 +109,7 @@ class Backbone:
         for layer, rounded in zip(layers, matrices.round_to(dtype), strict=True):
             layer.rounded = rounded
         if output_too:
-            table = self.model.get_output_embeddings().weight
-            self.rounded_output = Matrices([table], table.detach().view(-1))
+            self.rounded_output = self._output
             [self._output_copy] = self.rounded_output.round_to(dtype)
 
     def use_graphs(self, capture: Capture) -> None:

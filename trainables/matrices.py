@@ -3,6 +3,7 @@
 import copy
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -35,6 +36,11 @@ class Matrices:
             self.rounded = Rounded(*(torch.empty_like(self.block, dtype=dtype) for _ in range(2)))
         values, gradient = self.rounded.values.copy_(self.block), self.rounded.gradient.zero_()
         return list(map(Rounded, _parts(values, self.weights), _parts(gradient, self.weights)))
+
+    @cached_property
+    def moments(self) -> tuple[Tensor, Tensor]:
+        """Room for AdamW's state. Kept between trials: a heap seldom has such a block free twice."""
+        return torch.empty_like(self.block), torch.empty_like(self.block)
 
     def drop_gradient(self) -> None:
         if self.rounded:
