@@ -10,9 +10,8 @@ from pathlib import Path
 from benchmarks.commands import options, plan_of, run, updates_of
 
 # Dev rows are scored once, at the end, so that both sides' test runs take the same number of updates.
-_SHARED = ["lr=1e-5,2e-5", "max_steps=30", "eval_every=30"]
+_SHARED = ["lr=1e-5,2e-5", "max_steps=20", "eval_every=20"]
 SWEEPS = {"discrete": _SHARED, "dart_scl": [*_SHARED, "weight_decay=0.01", "batch_size=16"]}
-_PEERS = {"Trainer": [], "Trainer with our allocator setting": ["--prepared"]}
 
 
 def main() -> None:
@@ -27,9 +26,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as scratch:
             summary, ours = run("sweep.run", [*options(*sweep), "--json"], Path(scratch))
             _row(space, "promptsweep", updates_of(summary), summary["test"]["accuracy"]["mean"], ours, ours)
-            for side, extra in _PEERS.items():
-                peer, theirs = run("benchmarks.trainer_sweep", [*options(*sweep), *extra], Path(scratch))
-                _row(space, side, peer["updates"], peer["accuracy"], theirs, ours)
+            peer, theirs = run("benchmarks.trainer_sweep", options(*sweep), Path(scratch))
+            _row(space, "Trainer", peer["updates"], peer["accuracy"], theirs, ours)
 
 
 def _row(space: str, side: str, updates: int, accuracy: float, seconds: float, ours: float) -> None:

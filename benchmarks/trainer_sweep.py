@@ -1,7 +1,7 @@
 """The tuned peer: a grid search and its test runs with the Hugging Face Trainer on Ray Tune.
 
-It pads per batch, has promptsweep's precision, uses fused AdamW, reuses actors, keeps the model in each, and
-writes no checkpoints. It takes the options of `sweep.run` and prints JSON.
+It pads per batch, has promptsweep's precision and allocator setting, uses fused AdamW, reuses actors, keeps
+the model in each, and writes no checkpoints. It takes the options of `sweep.run` and prints JSON.
 """
 
 import argparse
@@ -37,8 +37,7 @@ class _Run:
 def train(config: dict[str, Any]) -> None:
     from benchmarks.trainer_sweep import scores_of  # by name, so that an actor keeps this module's cache
 
-    if config["prepared"]:
-        prepare_process(default_device())
+    prepare_process(default_device())
     tune.report(scores_of(config["folder"], config["run"].trial, config["run"].test))
 
 
@@ -126,7 +125,6 @@ def main() -> None:
     for name in ("--space", "--task", "--model", "--seeds"):
         parser.add_argument(name, required=True)
     parser.add_argument("--set", action="append", default=[])
-    parser.add_argument("--prepared", action="store_true", help="with promptsweep's allocator setting too")
     given = parser.parse_args()
     plan = plan_of(given.space, given.task, given.model, list(map(int, given.seeds.split(","))), given.set)
     allocation, searcher = plan.allocation, _GridThenTest(plan)
@@ -136,7 +134,7 @@ def main() -> None:
     with redirect_stdout(sys.stderr), local_ray(allocation.machine), tempfile.TemporaryDirectory() as scratch:
         tune.Tuner(
             tune.with_resources(train, {"cpu": allocation.cpus, "gpu": allocation.gpu_shares()[-1]}),
-            param_space={"folder": str(plan.inputs.checkpoint.folder), "prepared": given.prepared},
+            param_space={"folder": str(plan.inputs.checkpoint.folder)},
             tune_config=tune.TuneConfig(
                 search_alg=searcher,
                 num_samples=-1,
