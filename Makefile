@@ -1,13 +1,20 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint bench pins
+.PHONY: demo test test-faults test-cluster lint bench pins
 
 demo: .venv/installed
 	$(BIN)/python -m sweep.run --space dart_scl --task demo --quick
 
 test: .venv/installed
 	$(BIN)/python -m pytest
+
+test-faults: .venv/installed
+	$(BIN)/python -m pytest -m '' tests/test_faults.py tests/test_recovery.py tests/test_cluster.py
+
+# Needs root, sshd, rsync, tmux and iproute2.
+test-cluster: .venv/installed
+	$(BIN)/python -m pytest -m '' tests/test_lab.py tests/test_aws.py
 
 lint: .venv/installed
 	$(BIN)/ruff check .

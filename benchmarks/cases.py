@@ -1,11 +1,12 @@
 """The step benchmark's cases, and made-up texts for them."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from transformers import PreTrainedTokenizerFast
+from transformers import PreTrainedTokenizerFast, RobertaConfig, RobertaForMaskedLM
 
 from trainables.rows import Rows
 
@@ -42,6 +43,16 @@ def tokenizer(words: int = _WORDS) -> PreTrainedTokenizerFast:
     core.pre_tokenizer = pre_tokenizers.WhitespaceSplit()
     core.post_processor = processors.RobertaProcessing(("</s>", 2), ("<s>", 0))
     return PreTrainedTokenizerFast(tokenizer_object=core, **{f"{k}_token": v for k, v in special.items()})
+
+
+def save_tiny_model(folder: Path) -> Path:
+    """For timing all but the training. Its words are w5 to w11."""
+    shape = RobertaConfig(
+        vocab_size=12, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8
+    )
+    RobertaForMaskedLM(shape).save_pretrained(folder)
+    tokenizer(shape.vocab_size).save_pretrained(folder)
+    return folder
 
 
 def rows_for(case: Case, count: int, rng: np.random.Generator) -> Rows:

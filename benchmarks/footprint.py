@@ -14,9 +14,8 @@ from typing import Any
 
 import psutil
 import pyarrow.parquet as pq
-from transformers import RobertaConfig, RobertaForMaskedLM
 
-from benchmarks.cases import tokenizer
+from benchmarks.cases import save_tiny_model
 from benchmarks.commands import options, result_of, start
 
 _SEEDS = (13, 21, 42, 87, 100)
@@ -45,11 +44,7 @@ def watched(arguments: list[str], folder: Path) -> tuple[dict[str, Any], float, 
 
 
 def overhead(folder: Path, trials: int) -> None:
-    shape = RobertaConfig(
-        vocab_size=12, hidden_size=8, num_hidden_layers=1, num_attention_heads=1, intermediate_size=8
-    )
-    RobertaForMaskedLM(shape).save_pretrained(folder / "model")
-    tokenizer(shape.vocab_size).save_pretrained(folder / "model")
+    save_tiny_model(folder / "model")
     rates = ",".join(f"{i + 1}e-6" for i in range(trials // len(_SEEDS)))
     settings = [f"lr={rates}", "max_steps=1", "batch_size=2", "label_words=w5,w6,w7,w8"]
     arguments = options("discrete", "demo", str(folder / "model"), _SEEDS, settings)

@@ -131,7 +131,11 @@ def main() -> None:
 
     os.environ["TUNE_DISABLE_AUTO_CALLBACK_LOGGERS"] = "1"
     os.environ["TUNE_MAX_PENDING_TRIALS_PG"] = str(allocation.most_at_once)
-    with redirect_stdout(sys.stderr), local_ray(allocation.machine), tempfile.TemporaryDirectory() as scratch:
+    with (
+        redirect_stdout(sys.stderr),
+        local_ray(allocation.nodes[0]),
+        tempfile.TemporaryDirectory() as scratch,
+    ):
         tune.Tuner(
             tune.with_resources(train, {"cpu": allocation.cpus, "gpu": allocation.gpu_shares()[-1]}),
             param_space={"folder": str(plan.inputs.checkpoint.folder)},

@@ -3,9 +3,11 @@
 import io
 import logging
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout
+from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import TextIO
+
+from sweep.credentials import without_credentials
 
 
 class _Log(io.TextIOBase):
@@ -15,8 +17,14 @@ class _Log(io.TextIOBase):
         self.target: TextIO = io.StringIO()
 
     def write(self, text: str) -> int:
-        # Libraries keep this stream in their handlers, and may write to it as the process exits.
-        return len(text) if self.target.closed else self.target.write(text)
+        # A full disk, or a library that writes as the process exits, must not hide the real outcome.
+        with suppress(OSError, ValueError):
+            self.target.write(without_credentials(text))
+        return len(text)
+
+    def close_file(self) -> None:
+        with suppress(OSError):
+            self.target.close()
 
     def fileno(self) -> int:
         return self.target.fileno()
@@ -32,7 +40,8 @@ def diverted_chatter() -> Iterator[Callable[[Path], None]]:
 
         def write_to(path: Path) -> None:
             held = log.target
-            log.target = stack.enter_context(path.open("a", buffering=1, encoding="utf-8"))
+            log.target = path.open("a", buffering=1, encoding="utf-8")
+            stack.callback(log.close_file)
             held.seek(0)
             log.write(held.read())
 

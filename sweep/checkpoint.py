@@ -26,6 +26,12 @@ class Checkpoint:
     def weight_bytes(self) -> int:
         return max(sum(path.stat().st_size for path in self.folder.glob(kind)) for kind in _WEIGHT_FILES)
 
+    @property
+    def files(self) -> list[Path]:
+        """All that a worker reads."""
+        weights = next((kind for kind in _WEIGHT_FILES if any(self.folder.glob(kind))), _WEIGHT_FILES[0])
+        return _files_in(self.folder, [*_SMALL_FILES, weights])
+
     def check(self, configs: Iterable[TrialConfig]) -> None:
         """Raise now what a worker would raise on this model and these prompts."""
         import torch
@@ -81,10 +87,17 @@ def fetch_checkpoint(name: str, revision: str | None = None, *, offline: bool = 
     raise InputError(f"Cannot use the model {name}: it has no PyTorch or safetensors weights.")
 
 
+def _files_in(folder: Path, kinds: list[str]) -> list[Path]:
+    return [
+        path
+        for path in folder.iterdir()
+        if path.is_file() and any(fnmatch(path.name, kind) for kind in kinds)
+    ]
+
+
 def _content_hash(folder: Path) -> str:
     hashes = {}
-    for path in folder.iterdir():
-        if path.is_file() and any(fnmatch(path.name, kind) for kind in _SMALL_FILES + _WEIGHT_FILES):
-            with path.open("rb") as stream:
-                hashes[path.name] = hashlib.file_digest(stream, "sha256").hexdigest()
+    for path in _files_in(folder, _SMALL_FILES + _WEIGHT_FILES):
+        with path.open("rb") as stream:
+            hashes[path.name] = hashlib.file_digest(stream, "sha256").hexdigest()
     return digest(hashes)

@@ -13,6 +13,7 @@ from rich.live import Live
 from rich.spinner import Spinner
 
 from sweep.chatter import diverted_chatter
+from sweep.credentials import without_credentials
 from trainables.errors import InputError, SweepFailed
 
 if TYPE_CHECKING:
@@ -24,6 +25,12 @@ N = TypeVar("N", int, float)
 Cpus = Annotated[str, typer.Option(metavar="auto|N", help="CPU cores for each trial.")]
 Gpus = Annotated[
     str, typer.Option(metavar="auto|0.25", help="Share of a GPU for each trial; 0 uses the CPU.")
+]
+Address = Annotated[
+    str,
+    typer.Option(
+        envvar="RAY_ADDRESS", metavar="local|auto|HOST:PORT", help="The Ray cluster to join, if not local."
+    ),
 ]
 Graphs = Annotated[bool, typer.Option("--cuda-graphs", help="Replay training steps as CUDA graphs.")]
 Json = Annotated[
@@ -82,7 +89,7 @@ def terminal(as_json: bool) -> Iterator[Terminal]:
         with diverted_chatter() as log_to:
             yield Terminal(results, messages, log_to, as_json)
     except (InputError, SweepFailed) as error:
-        messages.print(f"Error: {error}", style="red")
+        messages.print(f"Error: {without_credentials(str(error))}", style="red")
         raise typer.Exit(2 if isinstance(error, InputError) else 1) from None
     except KeyboardInterrupt:
         messages.print("Stopped. Finished trials are kept: repeat the command to go on.")

@@ -1,5 +1,6 @@
 """The plan and the closing table, as the terminal shows them."""
 
+import shlex
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
 from statistics import fmean
@@ -51,13 +52,17 @@ def show_summary(summary: Summary, console: Console) -> None:
         over = "on one seed" if spread.std is None else f"± {spread.std:.1%} over {len(summary.seeds)} seeds"
         console.print(f"Test {metric}: {spread.mean:.1%} {over}", style="bold")
     else:
-        console.print(f"To test the winners: python -m sweep.final --from {summary.mlflow['run_id']}")
+        source = shlex.quote(summary.out) if "behind" in summary.mlflow else summary.mlflow["run_id"]
+        console.print(f"To test the winners: python -m sweep.final --from {source}")
     trials, finals = summary.trials, summary.finals
     console.print(
         f"Trials: {trials.trained} trained, {trials.reused} reused, {trials.failed} failed. "
         f"Final runs: {finals.trained} trained, {finals.reused} reused. {summary.seconds:.0f} s."
     )
     console.print(f"Results: {summary.out}")
+    if "behind" in summary.mlflow:
+        console.print(f"MLflow:  behind. Once {summary.mlflow['uri']} works, repeat the command to catch up.")
+        return
     console.print(f"MLflow:  run {summary.mlflow['run_id']} in {summary.mlflow['uri']}")
     needs_server = not summary.mlflow["uri"].startswith("http")
     console.print(
@@ -109,6 +114,9 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     share = f"{allocation.cpus} CPU" + (f" and {_either(shares)} GPU" if allocation.device == "cuda" else "")
     at_once = _either(allocation.at_once(gpus) for gpus in shares)
     yield "Compute", f"{allocation.device}, {allocation.precision}, {share} per trial, {at_once} at a time"
+    if plan.on_cluster:
+        cores, cards = (sum(getattr(node, kind) for node in allocation.nodes) for kind in ("cpus", "gpus"))
+        yield "", f"on a cluster; nodes: {len(allocation.nodes)}, CPUs: {cores}, GPUs: {cards}"
     steps = fmean(point.last_step(train_rows) for point in grid.points)
     updates = round((plan.trials - (reusable or 0)) * steps)
     if strategy.budget:

@@ -1,28 +1,31 @@
 """Runs a backlog on Ray Tune. Search and final runs share one `fit`, so workers stay warm between them."""
 
 import os
-import re
 import tempfile
-from collections import defaultdict
+import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 from unittest.mock import patch
 
+import ray
 from ray import tune
 from ray.tune.experiment import Trial
-from ray.tune.schedulers import ASHAScheduler, FIFOScheduler
 
-from sweep.auto import loses_race
 from sweep.backlog import Backlog, Ticket
+from sweep.crashes import Crash
 from sweep.ledger import Record
 from sweep.local_ray import local_ray
 from sweep.memory import ModelSize
 from sweep.placement import Placer
 from sweep.plan import Plan
+from sweep.progress import Progress
 from sweep.recorder import Recorder
-from trainables.errors import SweepFailed, first_line
+from sweep.schedulers import AshaPerSeed, Race
+from sweep.tune_patches import patched_tune
+from trainables.errors import SweepFailed, first_line, resumable
+from trainables.shipment import Shipment
 from trainables.trial import Job, Report
 from trainables.tune import Worker
 
@@ -35,6 +38,8 @@ _NO_ROOM = (
     "out of memory, even alone and with activation checkpointing. Lower batch_size and raise accumulation, "
     "or lower max_length"
 )
+_MOST_LOSSES = 5  # of one job's workers; by then the job itself is the likely cause
+_NODE_CHECK_SECONDS = 5
 
 
 @dataclass
@@ -42,8 +47,9 @@ class _Driver:
     backlog: Backlog
     recorder: Recorder
     placer: Placer
-    on_report: Callable[[Job, Report], None]
+    progress: Progress
     running: dict[str, Ticket] = field(default_factory=dict)
+    losses: Counter[str] = field(default_factory=Counter)  # by trial
     # The driver's own, such as a full disk. If a callback raised it, Tune would blame the trial.
     error: Exception | None = None
 
@@ -61,6 +67,8 @@ class _Feed(tune.search.Searcher):
         backlog = self._driver.backlog
         if self._driver.error:
             return self.FINISHED
+        if len(self._driver.running) >= self._driver.placer.most_handed_out:
+            return None
         if not (ticket := backlog.take()):
             return self.FINISHED if backlog.finished else None
         self._driver.running[trial_id] = ticket
@@ -87,41 +95,75 @@ class _StopOnError(tune.Stopper):
 class _Collect(tune.Callback):
     def __init__(self, driver: _Driver) -> None:
         self._driver = driver
+        self._next_node_check = 0.0
+
+    def on_step_end(self, iteration: int, trials: list, **_: Any) -> None:
+        if time.monotonic() < self._next_node_check:
+            return
+        self._next_node_check = time.monotonic() + _NODE_CHECK_SECONDS
+        offers = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+        for request in {trial.placement_group_factory for trial in trials if trial.status == Trial.PENDING}:
+            wanted = request.required_resources
+            if not any(all(offer.get(name, 0) >= wanted[name] for name in wanted) for offer in offers):
+                needs = " and ".join(f"{amount:.3g} {name}" for name, amount in wanted.items())
+                self._driver.progress.say_once(f"Waiting for a node with {needs} to join the cluster.")
 
     def on_trial_result(self, iteration: int, trials: list, trial: Trial, result: dict, **_: Any) -> None:
-        self._driver.on_report(self._driver.running[trial.trial_id].job, result["report"])
+        report: Report = result["report"]
+        self._driver.progress.on_report(self._driver.running[trial.trial_id].job, report)
+        if report.card_bytes:
+            self._driver.placer.note_card(report.card_bytes)
 
     def on_trial_complete(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
         report: Report = trial.last_result["report"]
         if report.out_of_memory:
-            self._retry(trial)
+            if not self._retry_with_more_room(trial):
+                self._finish(trial, self._driver.recorder.add_crash, _NO_ROOM)
             return
         if report.peak_bytes:
             self._driver.placer.note_peak(trial.config["job"], trial.config["placement"], report.peak_bytes)
         self._finish(trial, self._driver.recorder.add, report)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
-        # Under a heading, the file holds a traceback, or Ray's account of how the worker died.
-        lines = Path(trial.error_file).read_text().splitlines()[1:]
-        if any(sign in line for line in lines for sign in ("OutOfMemoryError", "low on memory")):
-            self._retry(trial)
+        driver, crash = self._driver, Crash.of(trial)
+        if crash.out_of_memory and self._retry_with_more_room(trial):
             return
-        reason = next((line for line in reversed(lines) if re.match(r"[\w.]+Error\b", line)), lines[0])
-        driver = self._driver
-        if trial.config["placement"].cuda_graphs:  # a failed capture can leave a process unable to go on
-            driver.placer.cuda_graphs = False
-            notice = Report((), False, 0, {"cuda_graphs": f"off: a worker crashed with {reason}"})
-            driver.on_report(trial.config["job"], notice)
-            driver.backlog.put(driver.running.pop(trial.trial_id))
+        if not (crash.raised or crash.out_of_memory):
+            self._retry_after_loss(trial, crash)
+        elif trial.config["placement"].cuda_graphs:  # a failed capture can leave a process unable to go on
+            self._retry_without_graphs(trial, crash)
+        elif crash.in_setup:  # its node would fail trial after trial, and the few left would win
+            driver.error = resumable(f"A worker could not start: {crash.reason}")
         else:
-            self._finish(trial, driver.recorder.add_crash, reason)
+            self._finish(trial, driver.recorder.add_crash, _NO_ROOM if crash.out_of_memory else crash.reason)
+
+    def _retry_with_more_room(self, trial: Trial) -> bool:
+        self._driver.progress.say_once("A trial ran out of memory. Such trials run again with more room.")
+        if enlarged := self._driver.placer.enlarge(trial.config["job"], trial.config["placement"]):
+            self._retry(trial)
+        return enlarged
+
+    def _retry_after_loss(self, trial: Trial, crash: Crash) -> None:
+        driver, job, placement = self._driver, trial.config["job"], trial.config["placement"]
+        driver.progress.say_once("A worker was lost. Its trial runs again.")
+        driver.losses[job.trial.key] += 1
+        if (losses := driver.losses[job.trial.key]) >= _MOST_LOSSES:
+            self._finish(trial, driver.recorder.add_crash, f"{losses} workers died on it: {crash.reason}")
+        elif losses == 1 or crash.node_lost:
+            self._retry(trial)
+        elif placement.cuda_graphs:
+            self._retry_without_graphs(trial, crash)
+        else:
+            driver.placer.enlarge(job, placement)  # the kernel does not say when it kills for memory
+            self._retry(trial)
+
+    def _retry_without_graphs(self, trial: Trial, crash: Crash) -> None:
+        self._driver.placer.cuda_graphs = False
+        self._driver.progress.on_graphs(f"off: a worker crashed with {crash.reason}")
+        self._retry(trial)
 
     def _retry(self, trial: Trial) -> None:
-        driver = self._driver
-        if driver.placer.enlarge(trial.config["job"], trial.config["placement"]):
-            driver.backlog.put(driver.running.pop(trial.trial_id))
-        else:
-            self._finish(trial, driver.recorder.add_crash, _NO_ROOM)
+        self._driver.backlog.put(self._driver.running.pop(trial.trial_id))
 
     def _finish(self, trial: Trial, record: Callable[[Job, Any], Record], outcome: Report | str) -> None:
         ticket = self._driver.running.pop(trial.trial_id)
@@ -141,59 +183,25 @@ class _Collect(tune.Callback):
             held.clear()
 
 
-class _Race(FIFOScheduler):
-    """Ends a trial that loses to its rival. That has finished, so the verdict never depends on timing."""
-
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict) -> str:
-        job: Job = trial.config["job"]
-        lost = job.rival and loses_race(result["report"].curve, job.rival, job.trial.config.metric)
-        return self.STOP if lost else self.CONTINUE
-
-
-class _AshaPerSeed(FIFOScheduler):
-    """Each seed has its own dev rows, so its trials compete only with each other. Finals never compete."""
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._by_seed: dict[int, ASHAScheduler] = defaultdict(_new_asha)
-
-    def on_trial_add(self, tune_controller: Any, trial: Trial) -> None:
-        self._by_seed[trial.config["job"].trial.seed].on_trial_add(tune_controller, trial)
-
-    def on_trial_result(self, tune_controller: Any, trial: Trial, result: dict) -> str:
-        job: Job = trial.config["job"]
-        if job.is_final:
-            return self.CONTINUE
-        return self._by_seed[job.trial.seed].on_trial_result(tune_controller, trial, result)
-
-
-def _new_asha() -> ASHAScheduler:
-    """The best third goes on after evaluations 1, 3, 9 and so on."""
-    return ASHAScheduler(metric="merit", mode="max", max_t=3**15, grace_period=1, reduction_factor=3)
-
-
-def _request(config: dict[str, Any]) -> tune.PlacementGroupFactory:
-    return tune.PlacementGroupFactory([{"CPU": config["placement"].cpus, "GPU": config["placement"].gpus}])
-
-
-def execute(
-    plan: Plan, backlog: Backlog, recorder: Recorder, on_report: Callable[[Job, Report], None]
-) -> None:
-    allocation = plan.allocation
-    driver = _Driver(backlog, recorder, Placer(allocation, ModelSize.of(plan.inputs.checkpoint)), on_report)
+def execute(plan: Plan, backlog: Backlog, recorder: Recorder, progress: Progress) -> None:
+    allocation, checkpoint = plan.allocation, plan.inputs.checkpoint
+    driver = _Driver(backlog, recorder, Placer(allocation, ModelSize.of(checkpoint)), progress)
     # With as many trials waiting as run, a worker that finishes is reused instead of torn down.
     environment = _ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(allocation.most_at_once)}
     with (
-        local_ray(allocation.machine),
+        local_ray(allocation.nodes[0]),
+        patched_tune(),
         patch.dict(os.environ, environment),
         tempfile.TemporaryDirectory() as scratch,
     ):
+        model = Shipment.of(
+            checkpoint.folder, checkpoint.revision, checkpoint.files if plan.on_cluster else ()
+        )
         tune.Tuner(
-            tune.with_resources(Worker, _request),
-            param_space={"model_folder": str(plan.inputs.checkpoint.folder)},
+            tune.with_parameters(Worker, model=model),
             tune_config=tune.TuneConfig(
                 search_alg=_Feed(driver),
-                scheduler=_AshaPerSeed() if plan.strategy.scheduler == "asha" else _Race(),
+                scheduler=AshaPerSeed() if plan.strategy.scheduler == "asha" else Race(),
                 num_samples=-1,
                 reuse_actors=True,
                 trial_dirname_creator=lambda trial: trial.trial_id,
@@ -206,10 +214,7 @@ def execute(
                 verbose=0,
             ),
         ).fit()
-    if isinstance(driver.error, SweepFailed):  # a budget that is too short
+    if isinstance(driver.error, SweepFailed):
         raise driver.error
     if driver.error:
-        raise SweepFailed(
-            f"Could not record a finished run: {first_line(driver.error)}. Earlier runs are kept: mend the "
-            "cause and repeat the command."
-        ) from driver.error
+        raise resumable(f"Could not record a finished run: {first_line(driver.error)}") from driver.error

@@ -15,6 +15,7 @@ def final(
     ] = None,
     gpus_per_trial: command.Gpus = "auto",
     cpus_per_trial: command.Cpus = "auto",
+    address: command.Address = "local",
     cuda_graphs: command.Graphs = False,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="Where results go. Default: the search's folder.")
@@ -23,6 +24,7 @@ def final(
 ) -> None:
     """Test the best dev configs of a finished search, one run for each of its seeds."""
     with command.terminal(as_json) as terminal:
+        from sweep.cluster import joined
         from sweep.display import show_plan
         from sweep.handover import plan_finals, read_search
         from sweep.pipeline import Sweep
@@ -31,12 +33,12 @@ def final(
         folder = Path(source).expanduser()
         run_id = None if folder.is_dir() else source
         search = Tracker().finished_search(run_id) if run_id else read_search(folder)
-        with terminal.waiting("Getting the data and the model"):
-            plan = plan_finals(
-                search, command.share(cpus_per_trial, gpus_per_trial, cuda_graphs), data_dir, out
-            )
-        show_plan(plan, terminal.plan)
-        terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, search, run_id).run())
+        share = command.share(cpus_per_trial, gpus_per_trial, cuda_graphs)
+        with joined(address, terminal.messages.print) as cluster:
+            with terminal.waiting("Getting the data and the model"):
+                plan = plan_finals(search, share, data_dir, out, cluster)
+            show_plan(plan, terminal.plan)
+            terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, search, run_id).run())
 
 
 if __name__ == "__main__":

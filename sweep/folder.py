@@ -3,7 +3,7 @@
 import re
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from itertools import count
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from sweep.ledger import Ledger
 from trainables.errors import InputError
 from trainables.rows import digest
 
-RESULT_FILES = ("summary.json", "trials.parquet", "predictions.parquet")
+RESULT_FILES = ("trials.parquet", "predictions.parquet", "summary.json")
 
 
 class Identity(BaseModel, frozen=True):
@@ -44,6 +44,7 @@ class Folder:
         self.ledger = Ledger(self.path / "ledger")
         self.log = self.path / "sweep.log"
         self.search = self.path / "search.json"
+        self.summary = self.path / "summary.json"
         self._manifest = self.path / "sweep.json"
 
     def owner(self, identity: Identity) -> Manifest | None:
@@ -64,28 +65,28 @@ class Folder:
     @contextmanager
     def claim(self, fresh: Manifest) -> Iterator[Manifest]:
         """Hold the folder against other commands. An unused one gets the manifest `fresh`."""
-        lock = FileLock(self.path / ".lock", blocking=False)
-        try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            lock.acquire()
-        except Timeout as error:
-            raise InputError(f"Another command is using {self.path}. Wait for it, or pass --out.") from error
-        except OSError as error:
-            raise InputError(
-                f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
-            ) from error
-        try:
-            manifest = self.owner(fresh.identity)
-            if manifest is None:
-                storage.save(fresh, self._manifest)
+        with ExitStack() as held:
+            try:
+                self.path.mkdir(parents=True, exist_ok=True)
+                held.enter_context(FileLock(self.path / ".lock", blocking=False))
+                manifest = self.owner(fresh.identity)
+                if manifest is None:
+                    storage.save(fresh, self._manifest)
+            except Timeout as error:
+                raise InputError(
+                    f"Another command is using {self.path}. Wait for it, or pass --out."
+                ) from error
+            except OSError as error:
+                raise InputError(
+                    f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
+                ) from error
             yield manifest or fresh
-        finally:
-            lock.release()
 
     def archive_results(self) -> None:
-        """Move the present results to the next free `earlier/N`."""
-        target = next(path for n in count(1) if not (path := self.path / "earlier" / str(n)).exists())
-        target.mkdir(parents=True)
+        """Move the present results to the next `earlier/N`, or go on with a move that was interrupted."""
+        places = (self.path / "earlier" / str(n) for n in count(1))
+        target = next(path for path in places if not (path / RESULT_FILES[-1]).exists())
+        target.mkdir(parents=True, exist_ok=True)
         for name in RESULT_FILES:
             if (self.path / name).exists():
                 (self.path / name).rename(target / name)

@@ -1,5 +1,6 @@
 """What a finished search leaves for `sweep.final`, in its folder and in MLflow alike."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from pydantic import BaseModel
@@ -51,13 +52,15 @@ def read_search(folder: Path) -> FinishedSearch:
     return search.model_copy(update={"origin": search.origin.model_copy(update={"out": path.parent})})
 
 
-def plan_finals(search: FinishedSearch, share: Share, data_dir: Path | None, out: Path | None) -> Plan:
+def plan_finals(
+    search: FinishedSearch, share: Share, data_dir: Path | None, out: Path | None, cluster: Sequence[Machine]
+) -> Plan:
     """A plan in which each seed's grid is its winner alone."""
     origin, identity = search.origin, search.origin.manifest.identity
     folder = Folder(out or origin.out)
     folder.owner(identity)
-    machine = Machine.detect()
-    share.check(machine)
+    nodes = cluster or [Machine.detect()]
+    share.check(nodes)
     if identity.source != "files" and data_dir:
         raise InputError(f"--data-dir does not apply: this search took its rows from {identity.source}.")
 
@@ -75,5 +78,7 @@ def plan_finals(search: FinishedSearch, share: Share, data_dir: Path | None, out
             )
         grids[winner.seed] = Grid({key: (value,) for key, value in winner.config})
     share = share.model_copy(update={"precision": origin.precision})
-    allocation = allocation_for(machine, share, Strategy(), grids, splits, checkpoint)
-    return Plan(identity, data_dir, folder, grids, Strategy(), False, allocation, splits, checkpoint)
+    allocation = allocation_for(nodes, share, Strategy(), grids, splits, checkpoint)
+    return Plan(
+        identity, data_dir, folder, grids, Strategy(), False, allocation, splits, checkpoint, bool(cluster)
+    )

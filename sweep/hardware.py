@@ -1,8 +1,8 @@
-"""What this machine has, and each trial's share of it."""
+"""What the nodes have, and each trial's share of them."""
 
 import math
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
 
 import torch
 from pydantic import BaseModel
@@ -21,7 +21,9 @@ class Machine:
     cpus: int
     gpus: int
     memory: int
-    gpu_memory: int = 0  # of the smallest card
+    gpu_memory: int = 0  # of the smallest card, or 0 if that is not known yet
+    cpu_precision: str = field(default_factory=lambda: best_precision(torch.device("cpu")))
+    gpu_precision: str = field(default_factory=lambda: best_precision(default_device()))
 
     @classmethod
     def detect(cls) -> "Machine":
@@ -41,37 +43,42 @@ class Share(BaseModel, frozen=True):
     precision: str | None = None
     cuda_graphs: bool = False
 
-    def check(self, machine: Machine) -> None:
+    def check(self, nodes: Sequence[Machine]) -> None:
         """Ray would wait for ever on a request that no node can meet."""
+        where = "this machine" if len(nodes) == 1 else "this cluster"
         if self.gpus and not 0.01 <= self.gpus <= 1:
             raise InputError(
                 f"--gpus-per-trial is 0 or from 0.01 to 1, not {self.gpus:g}: a trial uses one card."
             )
-        if self.gpus and not machine.gpus:
-            raise InputError(f"--gpus-per-trial {self.gpus:g} needs a GPU, and this machine has none.")
-        if self.cuda_graphs and not self.uses_gpu(machine):
+        if self.gpus and not self.usable(nodes):
+            raise InputError(f"--gpus-per-trial {self.gpus:g} needs a GPU, and {where} has none.")
+        if self.cuda_graphs and not self.uses_gpu(nodes):
             raise InputError("--cuda-graphs needs a GPU, and these trials would run on the CPU.")
-        if self.cpus is not None and not 1 <= self.cpus <= machine.cpus:
-            raise InputError(
-                f"--cpus-per-trial is from 1 to this machine's {machine.cpus} CPUs, not {self.cpus}."
-            )
+        most = max(node.cpus for node in self.usable(nodes))
+        if self.cpus is not None and not 1 <= self.cpus <= most:
+            raise InputError(f"--cpus-per-trial is from 1 to {most} on {where}, not {self.cpus}.")
 
-    def uses_gpu(self, machine: Machine) -> bool:
-        return bool(machine.gpus if self.gpus is None else self.gpus)
+    def uses_gpu(self, nodes: Sequence[Machine]) -> bool:
+        return any(node.gpus for node in nodes) if self.gpus is None else bool(self.gpus)
 
-    def precision_on(self, machine: Machine) -> str:
-        return self.precision or best_precision(
-            default_device() if self.uses_gpu(machine) else torch.device("cpu")
-        )
+    def usable(self, nodes: Sequence[Machine]) -> tuple[Machine, ...]:
+        return tuple(node for node in nodes if node.gpus) if self.uses_gpu(nodes) else tuple(nodes)
+
+    def precision_on(self, nodes: Sequence[Machine]) -> str:
+        """One for all nodes, so that a result does not depend on where its trial lands."""
+        on_gpu = self.uses_gpu(nodes)
+        best = (node.gpu_precision if on_gpu else node.cpu_precision for node in self.usable(nodes))
+        return self.precision or min(best, key=["fp32", "fp16", "bf16"].index)
 
 
 @dataclass(frozen=True)
 class Allocation:
-    machine: Machine
+    nodes: tuple[Machine, ...]  # those that can run a trial
     asked: Share
     cpus: int
     precision: str
     most_per_card: int  # 0 on the CPU
+    gpu_memory: int  # of the smallest card known; with 0, a trial takes a whole card
     needs: tuple[int, int]  # the bytes of the smallest trial and of the largest
 
     @property
@@ -79,11 +86,15 @@ class Allocation:
         return "cuda" if self.most_per_card else "cpu"
 
     @property
+    def most_cpus(self) -> int:
+        return max(node.cpus for node in self.nodes)
+
+    @property
     def most_at_once(self) -> int:
-        return int(min(self.machine.cpus // self.cpus, self.machine.gpus * self.most_per_card or math.inf))
+        return _slots(self.nodes, self.cpus, self.most_per_card)
 
     def at_once(self, gpus: float) -> int:
-        return int(min(self.most_at_once, self.machine.gpus * _per_card(gpus) if gpus else math.inf))
+        return _slots(self.nodes, self.cpus, _per_card(gpus) if gpus else 0)
 
     def gpu_shares(self, correction: float = 1) -> list[float]:
         """The shares that trials ask for, smallest first. Few, since only equal requests reuse a worker."""
@@ -98,36 +109,43 @@ class Allocation:
         return shares[1]
 
     def threads_of_last_run(self, place: int, runs: int) -> int:
-        """Where the runs do not fill their last wave, its members get the idle cores."""
+        """Where the runs do not fill their last wave, its members get a lone machine's idle cores."""
         last_wave = runs % self.most_at_once
-        if self.most_per_card or self.asked.cpus or place < runs - last_wave:
+        if self.most_per_card or self.asked.cpus or len(self.nodes) > 1 or place < runs - last_wave:
             return self.cpus
-        return max(self.cpus, self.machine.cpus // last_wave)
+        return max(self.cpus, self.most_cpus // last_wave)
 
     def _fitting_share(self, need: float) -> float:
-        fitting = int(self.machine.gpu_memory // (need * _SLACK + CUDA_CONTEXT_BYTES))
+        fitting = int(self.gpu_memory // (need * _SLACK + CUDA_CONTEXT_BYTES))
         # Rounded down to Ray's resolution, so that the shares of one card add up to no more than 1.
         return 10_000 // max(1, min(fitting, self.most_per_card)) / 10_000
 
 
 def allocate(
-    machine: Machine, share: Share, trials: int, needs: Collection[int], weight_bytes: int
+    nodes: Sequence[Machine], share: Share, trials: int, needs: Collection[int], weight_bytes: int
 ) -> Allocation:
     """For `trials` that can run at once. `needs` are their tensors' bytes, and the checkpoint is shared."""
-    on_gpu, extremes = share.uses_gpu(machine), (min(needs, default=0), max(needs, default=0))
+    on_gpu, extremes = share.uses_gpu(nodes), (min(needs, default=0), max(needs, default=0))
+    nodes = share.usable(nodes)
     worker = _WORKER_BYTES + (_WORKER_BYTES + weight_bytes if on_gpu else _SLACK * extremes[1])
-    fitting = max(1, int((machine.memory - _DRIVER_BYTES - weight_bytes) // worker))
-    wanted, per_card = max(1, min(trials, fitting, machine.cpus // (share.cpus or 1))), 0
+    fitting = {node: max(1, int((node.memory - _DRIVER_BYTES - weight_bytes) // worker)) for node in nodes}
+    room = sum(min(fitting[node], node.cpus // (share.cpus or 1)) for node in nodes)
+    wanted, per_card = max(1, min(trials, room)), 0
     if on_gpu:
         # Never more on a card than it takes to run them all, or Ray would leave other cards idle.
-        per_card = (
-            _per_card(share.gpus) if share.gpus else min(math.ceil(wanted / machine.gpus), _MOST_PER_CARD)
-        )
-        wanted = min(wanted, machine.gpus * per_card)
-    cpus = share.cpus or machine.cpus // wanted
-    if share.cpus is None:
-        cpus = max(cpus, machine.cpus // (fitting + 1) + 1)  # rounding down may have made room for too many
-    return Allocation(machine, share, cpus, share.precision_on(machine), per_card, extremes)
+        spread = math.ceil(wanted / sum(node.gpus for node in nodes))
+        per_card = _per_card(share.gpus) if share.gpus else min(spread, _MOST_PER_CARD)
+        wanted = min(wanted, _slots(nodes, 1, per_card))
+    counts = range(max(node.cpus for node in nodes), 0, -1)
+    widest = next(count for count in counts if _slots(nodes, count, per_card) >= wanted)
+    # Cores are all that Ray counts, so they have to keep each node within its memory too.
+    cpus = share.cpus or max(widest, *(node.cpus // (fitting[node] + 1) + 1 for node in nodes))
+    card = min((node.gpu_memory for node in nodes if node.gpu_memory), default=0)
+    return Allocation(nodes, share, cpus, share.precision_on(nodes), per_card, card, extremes)
+
+
+def _slots(nodes: Sequence[Machine], cpus: int, per_card: int) -> int:
+    return sum(min(node.cpus // cpus, node.gpus * per_card if per_card else node.cpus) for node in nodes)
 
 
 def _per_card(gpus: float) -> int:

@@ -1,5 +1,7 @@
 """The record of every finished run: one file each, named by a hash of all that decides its result."""
 
+import logging
+from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
@@ -58,6 +60,24 @@ class Ledger:
 
     def keys(self) -> set[str]:
         return {path.stem for path in self._folder.glob("*.json")}
+
+    def mend(self) -> list[Record]:
+        """All records. One that a power cut or a broken copy has damaged is set aside, and so runs again."""
+        records = []
+        for path in map(self._path, self.keys()):
+            try:
+                records.append(storage.load(Record, path))
+            except storage.Damaged:
+                logging.getLogger(__name__).warning("%s is damaged, and was set aside.", path)
+                path.replace(path.with_suffix(".damaged"))
+        return sorted(records, key=lambda record: record.finished_at)
+
+    def latest(self) -> Record | None:
+        paths = sorted(map(self._path, self.keys()), key=lambda path: path.stat().st_mtime, reverse=True)
+        for path in paths:
+            with suppress(storage.Damaged):
+                return storage.load(Record, path)
+        return None
 
     def add(self, record: Record, key: str | None = None) -> None:
         self._folder.mkdir(exist_ok=True)

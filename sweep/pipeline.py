@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 
 from rich.console import Console
@@ -15,13 +16,16 @@ from sweep.budget import Budget
 from sweep.folder import Manifest
 from sweep.handover import FinishedSearch, Origin, Winner, read_search
 from sweep.ledger import Record
+from sweep.mirror import Mirror
 from sweep.plan import Plan
 from sweep.progress import Progress
 from sweep.protocol import SeedRun
 from sweep.recorder import Recorder
 from sweep.summary import Counts, Outline, SeedResult, Summary, records_hash, save_results, spreads
 from sweep.tracking import Tracker
-from trainables.errors import SweepFailed
+from trainables.errors import SweepFailed, first_line, resumable
+
+_PARTING_SECONDS = 2  # that an interrupted command waits for MLflow
 
 
 @dataclass
@@ -40,16 +44,18 @@ class Sweep:
         if not plan.folder.ledger.keys():  # so that a model that cannot be used leaves nothing behind
             self._check_model()
         tracker = Tracker()
-        with self._claimed(tracker) as manifest:
-            runs, trained = self._run_seeds(tracker)
+        with self._claimed(tracker) as (manifest, mirror):
+            runs, trained = self._run_seeds(lambda record: mirror.add(partial(tracker.log_record, record)))
             trials = [record for run in runs for record in run.trials]
             winners = [self._usable(run.seed, run.winner, run.trials) for run in runs]
-            search = self.earlier or self._hand_over(tracker, manifest, trials, winners, trained)
+            search = self.earlier or self._hand_over(manifest, trials, winners, trained)
             finals = [self._usable(run.seed, run.final, [run.final]) for run in runs if run.final]
             counts = search.origin.trials
             if self.earlier:
                 counts = counts.model_copy(update={"trained": 0, "reused": counts.planned})
                 trials = self._with_earlier_trials(trials)
+            else:
+                mirror.add(partial(tracker.mark_winners, search.origin, winners))
 
             summary = Summary(
                 **Outline.of(plan, counts).model_dump(),
@@ -62,10 +68,16 @@ class Sweep:
                 records=records_hash([*trials, *finals]),
                 seconds=round(time.monotonic() - started, 1),
                 out=str(plan.folder.path),
-                mlflow={"uri": tracker.uri, "run_id": tracker.run_id, "link": tracker.link},
+                mlflow=tracker.whereabouts,
             )
-            save_results(plan, summary, trials, winners, finals)
-            tracker.log_summary(summary)
+            save_results(plan, summary, trials, winners, finals)  # before any wait for MLflow
+            mirror.add(partial(tracker.log_summary, summary))
+            mirror.add(partial(tracker.close_sweep, "FINISHED"))
+            mirror.catch_up()
+            state = tracker.whereabouts | ({"behind": mirror.error} if mirror.error else {})
+            if state != summary.mlflow:
+                summary = summary.model_copy(update={"mlflow": state})
+                storage.save(summary, plan.folder.summary)
         return summary
 
     def _check_model(self) -> None:
@@ -74,21 +86,34 @@ class Sweep:
         self._model_checked = True
 
     @contextmanager
-    def _claimed(self, tracker: Tracker) -> Iterator[Manifest]:
-        """Hold the output folder, with the parent run open."""
+    def _claimed(self, tracker: Tracker) -> Iterator[tuple[Manifest, Mirror]]:
+        """Hold the output folder, with the parent run open and the ledger on its way to MLflow."""
+        folder = self.plan.folder
         fresh = self.earlier.origin.manifest if self.earlier else Manifest(identity=self.plan.identity)
-        with self.plan.folder.claim(fresh) as manifest:
-            self.log_to(self.plan.folder.log)
-            tracker.open_sweep(manifest, self.parent_run_id)
+        with folder.claim(fresh) as manifest:
+            mirror = Mirror(partial(tracker.open_sweep, manifest, self.parent_run_id), self._on_outage)
             try:
-                yield manifest
+                self.log_to(folder.log)
+                for record in folder.ledger.mend():
+                    mirror.add(partial(tracker.log_record, record))
+                yield manifest, mirror
             except BaseException as error:
                 logging.getLogger(__name__).exception("The sweep ended early.")
-                tracker.close_sweep("FAILED" if isinstance(error, Exception) else "KILLED")
+                failed = isinstance(error, Exception)
+                if not failed:
+                    mirror.drop_waiting()
+                mirror.add(partial(tracker.close_sweep, "FAILED" if failed else "KILLED"))
+                mirror.catch_up(None if failed else _PARTING_SECONDS)
+                if isinstance(error, OSError):
+                    raise resumable(f"Could not go on in {folder.path}: {first_line(error)}") from error
                 raise
-            tracker.close_sweep("FINISHED")
+            finally:
+                mirror.close()
 
-    def _run_seeds(self, tracker: Tracker) -> tuple[list[SeedRun], set[str]]:
+    def _on_outage(self, reason: str) -> None:
+        self.console.print(f"MLflow is failing; the sweep goes on without it for now. The cause: {reason}")
+
+    def _run_seeds(self, mirror: Callable[[Record], None]) -> tuple[list[SeedRun], set[str]]:
         plan, budget = self.plan, None
         if seconds := plan.strategy.budget:
             workers = plan.allocation.at_once(plan.allocation.gpu_shares()[-1])
@@ -101,14 +126,13 @@ class Sweep:
             progress.on_record(record)
 
         recorder = Recorder(plan, on_record)
-        with tracker.mirroring() as mirror:
-            backlog = Backlog((run.flow() for run in runs), recorder.look_up)
-            if not backlog.finished:
-                self._check_model()
-                from sweep.executor import execute  # a sweep that has nothing to train never loads Tune
+        backlog = Backlog((run.flow() for run in runs), recorder.look_up)
+        if not backlog.finished:
+            self._check_model()
+            from sweep.executor import execute  # a sweep that has nothing to train never loads Tune
 
-                with progress.shown():
-                    execute(plan, backlog, recorder, progress.on_report)
+            with progress.shown():
+                execute(plan, backlog, recorder, progress)
         return runs, recorder.trained
 
     def _with_earlier_trials(self, winners: list[Record]) -> list[Record]:
@@ -129,12 +153,7 @@ class Sweep:
         )
 
     def _hand_over(
-        self,
-        tracker: Tracker,
-        manifest: Manifest,
-        trials: list[Record],
-        winners: list[Record],
-        trained: set[str],
+        self, manifest: Manifest, trials: list[Record], winners: list[Record], trained: set[str]
     ) -> FinishedSearch:
         plan = self.plan
         origin = Origin(
@@ -155,5 +174,4 @@ class Sweep:
             trial_keys=tuple(record.key for record in trials),
         )
         storage.save(search, plan.folder.search)
-        tracker.mark_winners(origin, winners)
         return search

@@ -40,6 +40,7 @@ class Request:
     quick: bool = False
     search_only: bool = False
     out: Path | None = None
+    cluster: Sequence[Machine] = ()  # the nodes of the one that has been joined
 
 
 @dataclass(frozen=True)
@@ -67,6 +68,7 @@ class Plan:
     # A dry run has these only if they are on this machine already.
     splits: dict[int, Split] | None
     checkpoint: Checkpoint | None
+    on_cluster: bool
 
     @property
     def task(self) -> Task:
@@ -126,8 +128,12 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
     )
     folder = Folder(request.out or Path("runs") / identity.name)
     folder.owner(identity)
-    machine = Machine.detect()
-    request.share.check(machine)
+    nodes = request.cluster or [Machine.detect()]
+    share = request.share
+    share.check(nodes)
+    if request.cluster and not share.precision and (latest := folder.ledger.latest()):
+        # Other nodes may be up by now, and their best precision would train everything again.
+        share = share.model_copy(update={"precision": latest.provenance["precision"]})
 
     splits = checkpoint = None
     if not dry_run or identity.source in LOCAL_SOURCES:
@@ -139,7 +145,7 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
             raise
 
     grids = dict.fromkeys(seeds, grid)
-    allocation = allocation_for(machine, request.share, request.strategy, grids, splits, checkpoint)
+    allocation = allocation_for(nodes, share, request.strategy, grids, splits, checkpoint)
     return Plan(
         identity,
         data_dir,
@@ -150,11 +156,12 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
         allocation,
         splits,
         checkpoint,
+        bool(request.cluster),
     )
 
 
 def allocation_for(
-    machine: Machine,
+    nodes: Sequence[Machine],
     share: Share,
     strategy: Strategy,
     grids: dict[int, Grid],
@@ -163,14 +170,14 @@ def allocation_for(
 ) -> Allocation:
     needs = set()
     if splits and checkpoint:
-        model, precision = ModelSize.of(checkpoint), share.precision_on(machine)
+        model, precision = ModelSize.of(checkpoint), share.precision_on(nodes)
         needs = {
             trial_bytes(model, point, splits[seed].train, precision, keeps_best=grid.size == 1)
             for seed, grid in grids.items()
             for point in grid.points
         }
     trials = sum(map(strategy.trials_at_once, grids.values()))
-    return allocate(machine, share, trials, needs, checkpoint.weight_bytes if checkpoint else 0)
+    return allocate(nodes, share, trials, needs, checkpoint.weight_bytes if checkpoint else 0)
 
 
 def _make_grid(space: Space, task: Task, request: Request) -> Grid:

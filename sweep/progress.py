@@ -51,14 +51,15 @@ class Progress:
 
     def on_report(self, job: Job, report: Report) -> None:
         trial, steps = job.trial, job.last_step
-        if report.out_of_memory:
-            self._say_once("A trial ran out of memory. Such trials run again with more room.")
-        if (graphs := report.worker.get("cuda_graphs", "on")) != "on":
-            self._say_once(f"CUDA graphs are {graphs}. Training goes on without them.")
+        self.on_graphs(report.worker.get("cuda_graphs", "on"))
         if report.curve and steps:
             runs = 2 if job.keeps_best else 1  # a full final is its search trial too
             self._under_way[_run_of(trial.seed, trial.config)] = runs * report.curve[-1].step / steps
             self._redraw()
+
+    def on_graphs(self, state: str) -> None:
+        if state != "on":
+            self.say_once(f"CUDA graphs are {state}. Training goes on without them.")
 
     def on_record(self, record: Record) -> None:
         if record.key in self._finished:
@@ -72,7 +73,7 @@ class Progress:
             outcome = f"{record.status}: {record.reason}" if record.failed else record.status
             self._console.print(f"{self._status()}; seed {record.seed}, {record.stage} run {outcome}")
 
-    def _say_once(self, message: str) -> None:
+    def say_once(self, message: str) -> None:
         if message not in self._said:
             self._said.add(message)
             self._console.print(message)

@@ -59,7 +59,7 @@ class SeedRun:
 
         if (winner := self.winner) and not plan.search_only:
             # Sums round differently on another number of threads.
-            threads = min(int(winner.provenance["threads"]), plan.allocation.machine.cpus)
+            threads = min(int(winner.provenance["threads"]), plan.allocation.most_cpus)
             [self.final] = yield [
                 replace(self._final(winner.config), threads=threads, stop_at=winner.best.step)
             ]

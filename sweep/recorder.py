@@ -21,7 +21,7 @@ class Recorder:
         self._ledger = plan.folder.ledger
         self._on_record = on_record
         self._search = repr([plan.strategy, sorted(plan.grid.axes.items())])
-        self._versions = {name: version(name) for name in ("promptsweep", "torch", "transformers", "ray")}
+        self._versions = {name: version(name) for name in ("promptsweep", "ray")}
         self._versions |= {"python": platform.python_version(), "engine": str(ENGINE)}
 
     def key(self, job: Job) -> str:

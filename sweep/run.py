@@ -1,6 +1,7 @@
 """`python -m sweep.run`"""
 
 import time
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -53,6 +54,7 @@ def run(
     ] = False,
     gpus_per_trial: command.Gpus = "auto",
     cpus_per_trial: command.Cpus = "auto",
+    address: command.Address = "local",
     precision: Annotated[
         Literal["auto", "bf16", "fp16", "fp32"], Option(help="auto is 16 bits where they are native.")
     ] = "auto",
@@ -71,6 +73,7 @@ def run(
     started = time.time()
     with command.terminal(as_json) as terminal:
         from sweep.budget import parse_budget
+        from sweep.cluster import joined
         from sweep.display import show_catalogue, show_plan
         from sweep.pipeline import Sweep
         from sweep.plan import Request, make_plan
@@ -99,13 +102,15 @@ def run(
             search_only=search_only,
             out=out,
         )
-        with terminal.waiting("Getting the data and the model"):
-            plan = make_plan(request, dry_run=dry_run)
-        show_plan(plan, terminal.plan)
-        if not dry_run:
-            terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, started=started).run())
-        elif as_json:
-            terminal.print_json(Outline.of(plan, Counts(planned=plan.trials, reused=plan.reusable_trials())))
+        with joined(address, terminal.messages.print) as cluster:
+            with terminal.waiting("Getting the data and the model"):
+                plan = make_plan(replace(request, cluster=cluster), dry_run=dry_run)
+            show_plan(plan, terminal.plan)
+            if not dry_run:
+                terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, started=started).run())
+            elif as_json:
+                counts = Counts(planned=plan.trials, reused=plan.reusable_trials())
+                terminal.print_json(Outline.of(plan, counts))
 
 
 if __name__ == "__main__":

@@ -12,6 +12,10 @@ from trainables.errors import InputError, first_line
 FORMAT = 1
 
 
+class Damaged(InputError):
+    pass
+
+
 class Stored(BaseModel, frozen=True):
     format: int = FORMAT
 
@@ -25,7 +29,7 @@ def parse(kind: type[S], text: str | bytes, where: object) -> S:
         if content["format"] <= FORMAT:
             return kind.model_validate(content)
     except (ValueError, KeyError, TypeError) as error:
-        raise InputError(f"{where} is damaged ({first_line(error)}). Move it away and run again.") from error
+        raise Damaged(f"{where} is damaged ({first_line(error)}). Move it away and run again.") from error
     raise InputError(
         f"{where} is in format {content['format']}, from a later promptsweep. Upgrade to read it."
     )
@@ -41,8 +45,11 @@ def save(stored: Stored, path: Path, indent: int | None = 2) -> None:
 
 def write_whole(path: Path, content: bytes) -> None:
     partial = path.with_name(f".{path.name}.partial")
-    with partial.open("wb") as stream:
-        stream.write(content)
-        stream.flush()
-        os.fsync(stream.fileno())
-    partial.replace(path)
+    try:
+        with partial.open("wb") as stream:
+            stream.write(content)
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

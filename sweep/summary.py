@@ -98,8 +98,7 @@ def save_results(
     finals: Sequence[Record],
 ) -> None:
     folder = plan.folder
-    path = folder.path / "summary.json"
-    if path.exists() and storage.load(Summary, path).records != summary.records:
+    if folder.summary.exists() and storage.load(Summary, folder.summary).records != summary.records:
         folder.archive_results()
     tables = {"trials": _trials_table(trials, winners)}
     if finals:
@@ -108,7 +107,7 @@ def save_results(
         buffer = pa.BufferOutputStream()
         pq.write_table(table.replace_schema_metadata({"format": str(storage.FORMAT)}), buffer)
         storage.write_whole(folder.path / f"{name}.parquet", buffer.getvalue().to_pybytes())
-    storage.save(summary, path)
+    storage.save(summary, folder.summary)
 
 
 def _trials_table(trials: Sequence[Record], winners: Sequence[Record]) -> pa.Table:

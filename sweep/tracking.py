@@ -2,52 +2,69 @@
 
 import logging
 import os
-import re
+import tempfile
 import time
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
-from urllib.parse import quote
+from urllib.parse import quote, urlsplit
 
 from sweep import storage
+from sweep.credentials import without_credentials
 from sweep.folder import Manifest
 from sweep.handover import FinishedSearch, Origin, Winner
 from sweep.ledger import Record
 from sweep.summary import Summary, spreads
 from trainables.config import TrialConfig
-from trainables.errors import InputError, SweepFailed, first_line
+from trainables.errors import InputError, first_line
 
 _PARENT, _SWEEP, _ORIGIN = "mlflow.parentRunId", "promptsweep.id", "promptsweep.origin"
+_ENVIRONMENT = {
+    "MLFLOW_DISABLE_TELEMETRY": "true",
+    # The client would try for minutes, and could create a run twice. `Mirror` retries instead.
+    "MLFLOW_HTTP_REQUEST_MAX_RETRIES": "0",
+    "MLFLOW_HTTP_REQUEST_TIMEOUT": "30",
+}
 
 
 class Tracker:
     def __init__(self) -> None:
-        os.environ.setdefault("MLFLOW_DISABLE_TELEMETRY", "true")
+        """Refuses a store that is wrong, but not a server that is down."""
+        for name, value in _ENVIRONMENT.items():
+            os.environ.setdefault(name, value)
         from mlflow import MlflowClient
 
         logging.getLogger("mlflow").handlers.clear()  # its messages then follow the others to the log
         logging.getLogger("mlflow").propagate = True
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or _default_uri()
-        self.uri = _without_credentials(uri)
-        try:
-            self._client = MlflowClient(uri)
-            self._experiment = self._open_experiment(os.environ.get("MLFLOW_EXPERIMENT_NAME", "promptsweep"))
-        except Exception as error:  # each store raises its own kinds
-            cause = _without_credentials(first_line(error))
-            raise InputError(f"Cannot use MLflow at {self.uri}: {cause}") from None
-        self.run_id = ""
+        given, default = os.environ.get("MLFLOW_TRACKING_URI"), Path("mlflow.db").resolve()
+        self.uri = without_credentials(given or _sqlite_uri(default))
+        self.run_id = self._experiment = ""
         self._child_ids: dict[str, str] = {}  # by ledger key
         self._mirrored: set[str] = set()
+        try:
+            if not given and not default.exists():
+                _create_store(default)
+            if given and self._is_server:
+                _check_port(given)
+            self._client = MlflowClient(given or self.uri)
+            self._open_experiment()
+        except Exception as error:  # each store raises its own kinds
+            if not self._is_outage(error):
+                raise self._unusable(error) from None
 
     @property
-    def link(self) -> str:
-        server = self.uri.rstrip("/") if self.uri.startswith("http") else "http://127.0.0.1:5000"
-        return f"{server}/#/experiments/{self._experiment}/runs?workflowType=machine_learning"
+    def whereabouts(self) -> dict[str, str]:
+        if not self.run_id:
+            return {"uri": self.uri}
+        server = self.uri.rstrip("/") if self._is_server else "http://127.0.0.1:5000"
+        link = f"{server}/#/experiments/{self._experiment}/runs?workflowType=machine_learning"
+        return {"uri": self.uri, "run_id": self.run_id, "link": link}
 
     def open_sweep(self, manifest: Manifest, run_id: str | None = None) -> None:
-        """Find this sweep's parent run, or make it."""
+        """Find this sweep's parent run, or make it, and see which children it has."""
+        if not self._experiment:
+            self._open_experiment()
         identity = manifest.identity
         query = f"tags.`{_SWEEP}` = '{manifest.id}'"
         found = self._client.get_run(run_id) if run_id else next(self._runs(query), None)
@@ -57,40 +74,18 @@ class Tracker:
         self.run_id, self._experiment = parent.info.run_id, parent.info.experiment_id
         self._log(self.run_id, params=identity.model_dump())
         self._client.update_run(self.run_id, status="RUNNING")
-        for run in self._runs(f"tags.`{_PARENT}` = '{self.run_id}'"):
-            key = run.data.tags.get("key")
+        self._child_ids, self._mirrored = {}, set()
+        children = self._runs(f"tags.`{_PARENT}` = '{self.run_id}'")
+        for run in sorted(children, key=lambda run: run.info.status == "RUNNING"):
+            key, unfinished = run.data.tags.get("key"), run.info.status == "RUNNING"
+            if key and unfinished and key in self._child_ids:  # from a request that timed out, yet arrived
+                self._client.delete_run(run.info.run_id)
+                continue
             self._child_ids[key] = run.info.run_id
-            if run.info.status != "RUNNING":
+            if not unfinished:
                 self._mirrored.add(key)
 
-    @contextmanager
-    def mirroring(self) -> Iterator[Callable[[Record], None]]:
-        """Yields a function that mirrors a record in the background, so that no worker waits for it."""
-        errors: list[Exception] = []
-
-        def attempt(record: Record) -> None:
-            try:
-                if not errors:
-                    self._mirror(record)
-            except Exception as error:  # each store raises its own kinds
-                errors.append(error)
-
-        def submit(record: Record) -> None:
-            thread.submit(attempt, record)
-
-        thread = ThreadPoolExecutor(max_workers=1)
-        try:
-            yield submit
-            thread.shutdown()
-        finally:
-            thread.shutdown(cancel_futures=True)  # after Ctrl-C, the next command catches up
-        if errors:
-            raise SweepFailed(
-                f"Could not write to MLflow: {_without_credentials(first_line(errors[0]))}. Every run is "
-                "in the ledger: mend the cause and repeat the command."
-            ) from None
-
-    def _mirror(self, record: Record) -> None:
+    def log_record(self, record: Record) -> None:
         """Does nothing for a record that is there already, and completes one that was interrupted."""
         if record.status == "crashed" or record.key in self._mirrored:
             return
@@ -145,6 +140,10 @@ class Tracker:
         try:
             parent = self._client.get_run(run_id)
         except MlflowException as error:
+            if self._is_outage(error):
+                raise InputError(
+                    f"{self._unusable(error)}\nGive --from the sweep's folder instead."
+                ) from None
             raise InputError(
                 f"'{run_id}' is neither a sweep's folder nor a run in {self.uri}. Run this where the search "
                 "ran, or set MLFLOW_TRACKING_URI."
@@ -175,18 +174,33 @@ class Tracker:
             ],
         )
 
-    def _open_experiment(self, name: str) -> str:
+    @property
+    def _is_server(self) -> bool:
+        return self.uri.startswith(("http://", "https://"))
+
+    def _is_outage(self, error: Exception) -> bool:
+        from mlflow.exceptions import MlflowException
+
+        # The client gives a failed connection the status 500.
+        status = error.get_http_status_code() if isinstance(error, MlflowException) else 0
+        return self._is_server and (status >= 500 or status == 429)
+
+    def _unusable(self, error: Exception) -> InputError:
+        return InputError(f"Cannot use MLflow at {self.uri}: {without_credentials(first_line(error))}")
+
+    def _open_experiment(self) -> None:
+        name = os.environ.get("MLFLOW_EXPERIMENT_NAME", "promptsweep")
         experiment = self._client.get_experiment_by_name(name)
         if experiment is None:
             # Without this tag the UI opens on its GenAI pages, which show no runs.
-            return self._client.create_experiment(
-                name, tags={"mlflow.experimentKind": "custom_model_development"}
-            )
-        if experiment.lifecycle_stage != "active":
+            tags = {"mlflow.experimentKind": "custom_model_development"}
+            self._experiment = self._client.create_experiment(name, tags=tags)
+        elif experiment.lifecycle_stage == "active":
+            self._experiment = experiment.experiment_id
+        else:
             raise InputError(
                 f"its experiment '{name}' was deleted. Restore it, or set MLFLOW_EXPERIMENT_NAME."
             )
-        return experiment.experiment_id
 
     def _winners_of(self, run_id: str) -> Iterator[Any]:
         return self._runs(f"tags.`{_PARENT}` = '{run_id}' and tags.winner = 'true'")
@@ -232,15 +246,29 @@ def _metrics(record: Record) -> Iterator[tuple[str, float, int]]:
         yield from ((f"test_{name}", value, 0) for name, value in (record.test or {}).items())
 
 
-def _default_uri() -> str:
-    path = str(Path("mlflow.db").resolve())
+def _create_store(path: Path) -> None:
+    """Whole or not at all: MLflow cannot open a store whose first migrations were interrupted."""
+    from mlflow import MlflowClient
+
+    with tempfile.TemporaryDirectory(prefix=f"{path.name}-", dir=path.parent) as scratch:
+        MlflowClient(_sqlite_uri(draft := Path(scratch, path.name)))
+        if not path.exists():  # another command may have been quicker
+            draft.rename(path)
+
+
+def _check_port(uri: str) -> None:
+    """A slash in a password makes its start read as the port, which an error would then quote."""
+    with suppress(ValueError):
+        if urlsplit(uri).port != 0:
+            return
+    raise InputError("its port is not a number. In a password, write / as %2F, ? as %3F and # as %23.")
+
+
+def _sqlite_uri(file: Path) -> str:
+    path = str(file)
     # In a URI these would cut the path short. Slashes are then quoted too, or MLflow would make the folder.
     return f"sqlite:///{quote(path, safe='') if set('%?#') & set(path) else path}"
 
 
 def _as_text(value: object) -> str:
     return ",".join(map(str, value)) if isinstance(value, list | tuple) else str(value)
-
-
-def _without_credentials(text: str) -> str:
-    return re.sub(r"(?<=://)[^/\s]*@", "", text)

@@ -1,4 +1,5 @@
 import os
+from contextlib import chdir
 from pathlib import Path
 
 import pytest
@@ -6,9 +7,9 @@ import tiny
 import torch
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-# Tests choose their own data and never write to a user's tracking server.
+# Tests choose their own data and never use a user's tracking server or cluster.
 REAL_DATA = os.environ.pop("SWEEP_DATA_DIR", None)
-for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME"):
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 torch.set_num_threads(1)
 
@@ -37,6 +38,17 @@ def shared_ray():
 
     with local_ray(Machine(cpus=2, gpus=1, memory=0)):  # the GPU is only Ray's bookkeeping
         yield
+
+
+@pytest.fixture(scope="session")
+def undisturbed(tmp_path_factory, tiny_model):
+    """The summary of the sweep in `recovery`, on one machine and without faults."""
+    from recovery import arguments
+    from workspace import Workspace, invoke_json
+
+    space = Workspace(tmp_path_factory.mktemp("undisturbed"), tiny_model)
+    with chdir(space.path):
+        return invoke_json(*arguments(space, "--gpus-per-trial", "0"))
 
 
 @pytest.fixture

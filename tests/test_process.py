@@ -3,13 +3,10 @@
 import json
 import os
 import signal
-import subprocess
 import sys
-import time
-from contextlib import suppress
 
-import psutil
 import pytest
+from processes import launch, survivors, watch
 from workspace import Workspace
 
 # Loaded by every Python process of the command. It notes and blocks any attempt to leave this machine.
@@ -47,31 +44,9 @@ def start(space):
     environment.pop("CI", None)  # MLflow keeps quiet by itself when it sees either of these
 
     def start(*arguments):
-        options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-        # A background job inherits an ignored Ctrl-C.
-        options["preexec_fn"] = lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-        return psutil.Popen([sys.executable, *arguments], cwd=space.path, env=environment, **options)
+        return launch([sys.executable, *arguments], cwd=space.path, env=environment)
 
     return start
-
-
-def watch(command, until):
-    """The command's descendants with their command lines, and the addresses that any of them listened on."""
-    descendants, addresses = {}, set()
-    deadline = time.monotonic() + 300
-    while not until():
-        assert time.monotonic() < deadline
-        with suppress(psutil.Error):
-            for process in [command, *command.children(recursive=True)]:
-                descendants[process] = descendants.get(process) or " ".join(process.cmdline())
-                addresses |= {each.laddr.ip for each in process.net_connections() if each.status == "LISTEN"}
-        time.sleep(0.2)
-    return descendants, addresses
-
-
-def survivors(processes):
-    _, alive = psutil.wait_procs(processes, timeout=5)
-    return [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
 
 
 def test_the_guard_notices_a_lookup(space, start):
@@ -97,15 +72,13 @@ def test_help_loads_nothing_heavy(start):
 def test_a_sweep_stays_on_this_machine_survives_ctrl_c_and_leaves_no_process(space, start):
     arguments = ["-m", "sweep.run", *space.arguments("--json", max_steps=60, eval_every=20)[1:]]
     first = start(*arguments)
-    interrupted, _ = watch(
-        first, until=lambda: any(space.out.glob("ledger/*.json")) or first.poll() is not None
-    )
+    interrupted, _ = watch(first, until=lambda: any(space.out.glob("ledger/*.json")))
     first.send_signal(signal.SIGINT)
     assert "repeat the command" in first.communicate()[1]
     assert (first.returncode, survivors(interrupted)) == (130, [])
 
     second = start(*arguments)
-    processes, addresses = watch(second, until=lambda: second.poll() is not None)
+    processes, addresses = watch(second)
     output, messages = second.communicate()
     assert second.returncode == 0, messages
     assert json.loads(output)["trials"]["reused"] >= 1

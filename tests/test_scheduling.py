@@ -82,6 +82,18 @@ def test_a_trial_that_runs_out_of_memory_gets_more_room_and_the_same_result(spac
     assert rescued["dev_loss"] == summary["seeds"][0]["dev"]["loss"]
 
 
+def test_a_worker_that_cannot_load_the_model_stops_the_sweep(space, monkeypatch):
+    class Occupied(Worker):
+        def setup(self, config, model):
+            raise torch.OutOfMemoryError("another program holds the card")
+
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(1, 0, 16 * GIB))
+    monkeypatch.setattr("sweep.executor.Worker", Occupied)
+    result = invoke(*space.arguments("--seeds", "13", lr="1e-2"))
+    assert result.exit_code == 1
+    assert "A worker could not start: torch.OutOfMemoryError: another program holds" in result.stderr
+
+
 def test_auto_ends_trials_early_and_a_second_command_retraces_it(space):
     grid = {
         "lr": "1e-3,1.001e-3",

@@ -20,7 +20,7 @@ FP32 = Share(precision="fp32")
 
 
 def allocation(machine, share, trials, *needs):
-    return allocate(machine, share, trials, [int(need * GIB) for need in needs], weight_bytes=GIB)
+    return allocate([machine], share, trials, [int(need * GIB) for need in needs], weight_bytes=GIB)
 
 
 @pytest.mark.parametrize(
@@ -44,6 +44,29 @@ def test_each_trials_share(machine, share, trials, needs, expected):
     planned = allocation(machine, share, trials, *needs)
     shares = planned.gpu_shares()
     assert (planned.cpus, shares, [planned.at_once(gpus) for gpus in shares]) == expected
+
+
+def test_unlike_nodes_get_one_precision_and_shares_that_fit_the_smallest_card():
+    head = Machine(4, 0, 16 * GIB, cpu_precision="fp32")
+    old, new = (
+        Machine(8, 1, 64 * GIB, card * GIB, "bf16", precision)
+        for card, precision in [(16, "fp16"), (80, "bf16")]
+    )
+    planned = allocate([head, old, new], Share(), 400, [5 * GIB], GIB)
+    assert (planned.nodes, planned.precision) == ((old, new), "fp16")
+    assert (planned.gpu_shares(), planned.at_once(0.5)) == ([0.5], 4)
+
+    on_cpu = allocate([head, old, new], Share(gpus=0), 400, [5 * GIB], GIB)
+    assert (on_cpu.precision, head.cpus // on_cpu.cpus) == ("fp32", 1)  # the head has memory for one
+
+
+def test_the_first_card_to_report_sets_the_shares():
+    job, unseen = Job(tiny.trial(), 1), Machine(16, 1, 128 * GIB)
+    placer = Placer(allocation(unseen, FP32, 400, 5), LARGE)
+    assert (placer.place(job).gpus, placer.most_handed_out) == (1, 2)
+    placer.note_card(24 * GIB)
+    placer.note_card(80 * GIB)
+    assert (placer.place(job).gpus, placer.most_handed_out) == (0.3333, np.inf)
 
 
 @pytest.mark.parametrize("seed", range(20))
@@ -76,7 +99,7 @@ def test_the_last_runs_get_the_idle_cores(cpus, runs, threads):
 def test_a_measured_peak_corrects_later_shares():
     job, machine = Job(tiny.trial(), 1), Machine(16, 1, 128 * GIB, 80 * GIB)
     estimate = trial_bytes(LARGE, job.trial.config, job.trial.train, "fp32", keeps_best=False)
-    placer = Placer(allocate(machine, FP32, 400, [estimate], GIB), LARGE)
+    placer = Placer(allocate([machine], FP32, 400, [estimate], GIB), LARGE)
     assert placer.place(job).gpus == 0.125
     placer.note_peak(job, placer.place(job), 15 * GIB)
     placer.note_peak(job, placer.place(job), 2 * GIB)

@@ -117,8 +117,8 @@ def test_a_failing_mlflow_store_costs_no_trial(space, swept, monkeypatch):
 
     with monkeypatch.context() as patch:
         patch.setattr("mlflow.MlflowClient.create_run", locked)
-        failed = invoke(*space.arguments("--search-only", lr="1e-4,1e-2,1e-5"))
-    assert (failed.exit_code, "MLflow: database is locked" in failed.stderr) == (1, True)
+        behind = space.run("--search-only", lr="1e-4,1e-2,1e-5")
+    assert behind["mlflow"]["behind"] == "database is locked"
     again = space.run("--search-only", lr="1e-4,1e-2,1e-5")
     assert (counts(again), len(space.children(again))) == ((6, 0, 6, 0), 8)
 

@@ -1,1 +1,1 @@
-"""How one model trains and predicts. Only `tune` imports Ray, and only `metrics` scikit-learn."""
+"""How one model trains and predicts. Only `tune` and `shipment` import Ray; `metrics` scikit-learn."""

@@ -74,9 +74,10 @@ class Report:
     curve: tuple[Evaluation, ...]
     done: bool
     seconds: float
-    worker: dict[str, str]  # device, threads, and whether rows were packed
+    worker: dict[str, str]  # node, device, threads, library versions, and whether rows were packed
     failure: str | None = None
     out_of_memory: bool = False
     out_of_time: bool = False
-    peak_bytes: int | None = None  # on a GPU
+    peak_bytes: int | None = None  # on a GPU,
+    card_bytes: int | None = None  # and all that it has
     test_logits: np.ndarray | None = field(default=None, repr=False)

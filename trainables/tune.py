@@ -2,32 +2,46 @@
 
 import gc
 import time
+from importlib.metadata import version
 from typing import Any
 
+import ray
 import torch
 from ray import tune
 
 from trainables.device import cap_gpu_memory, default_device, is_out_of_memory, prepare_process
 from trainables.errors import first_line
 from trainables.ranking import FAILED_MERIT, best_evaluation, merit
+from trainables.shipment import Shipment
 from trainables.trial import Job, Placement, Report
 
 
 class Worker(tune.Trainable):
     """Loads the model once and runs job after job on it. One Tune iteration is one dev evaluation."""
 
-    def setup(self, config: dict[str, Any]) -> None:
+    @classmethod
+    def default_resource_request(cls, config: dict[str, Any]) -> tune.PlacementGroupFactory:
+        return tune.PlacementGroupFactory(
+            [{"CPU": config["placement"].cpus, "GPU": config["placement"].gpus}]
+        )
+
+    def setup(self, config: dict[str, Any], model: Shipment) -> None:  # type: ignore[override]
         # Here, so that the driver can name this class without waiting for transformers.
         from trainables.backbone import Backbone
         from trainables.graphs import cuda_capture
 
-        device = default_device()
+        # A cluster's Ray may leave the cards visible to a trial that asked for none.
+        device = default_device() if config["placement"].gpus else torch.device("cpu")
         prepare_process(device)
-        self._backbone = Backbone.load(config["model_folder"], device)
+        self._backbone = Backbone.load(str(model.folder_here()), device)
         self._on_gpu = device.type == "cuda"
         if self._on_gpu and config["placement"].cuda_graphs:
             self._backbone.use_graphs(cuda_capture())
-        self._device_name = torch.cuda.get_device_name() if self._on_gpu else "cpu"
+        self._where = {
+            "node": ray.util.get_node_ip_address(),
+            "device": torch.cuda.get_device_name() if self._on_gpu else "cpu",
+            **{name: version(name) for name in ("torch", "transformers")},
+        }
         self.reset_config(config)
         gc.freeze()  # a full collection would otherwise walk through all of torch and transformers
 
@@ -93,12 +107,13 @@ class Worker(tune.Trainable):
             outcome["test_logits"] = training.classifier.predict(job.test_texts)
         if self._on_gpu:
             outcome["peak_bytes"] = torch.cuda.max_memory_allocated()
+            outcome["card_bytes"] = torch.cuda.get_device_properties(0).total_memory
         return outcome
 
     def _description(self) -> dict[str, str]:
         backbone = self._backbone
         description = {
-            "device": self._device_name,
+            **self._where,
             "batching": "packed" if backbone.packed else "padded",
             "threads": str(self._job.threads),
         }

@@ -1,0 +1,81 @@
+"""Writes to MLflow in the background, and holds the writes while it is down, so that no trial waits."""
+
+import logging
+import threading
+from collections import deque
+from collections.abc import Callable
+
+from sweep.credentials import without_credentials
+from trainables.errors import first_line
+
+_RETRY_SECONDS = 5
+
+
+class Mirror:
+    """`connect` runs first and after each failure. A write must be safe to repeat."""
+
+    def __init__(self, connect: Callable[[], None], on_failure: Callable[[str], None]) -> None:
+        self.error: str | None = None  # why it is behind
+        self._connect, self._on_failure = connect, on_failure
+        self._writes: deque[Callable[[], None]] = deque()
+        self._changed = threading.Condition()
+        self._hurry = threading.Event()
+        self._failures = 0
+        self._closed = False
+        threading.Thread(target=self._work, daemon=True).start()  # a silent server must not hold up the exit
+
+    def add(self, write: Callable[[], None]) -> None:
+        with self._changed:
+            self._writes.append(write)
+            self._changed.notify_all()
+
+    def catch_up(self, seconds: float | None = None) -> None:
+        """Wait until all is written, or an attempt that began after this call has failed."""
+        with self._changed:
+            hopeless = self._failures + 2
+            self._hurry.set()
+            self._changed.wait_for(lambda: not self._writes or self._failures >= hopeless, seconds)
+            self._hurry.clear()
+
+    def drop_waiting(self) -> None:
+        """The next command finds in the ledger what these would have written."""
+        with self._changed:
+            while len(self._writes) > 1:
+                self._writes.pop()
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            self._changed.notify_all()
+
+    def _work(self) -> None:
+        connected = False
+        while write := self._next():
+            try:
+                if not connected:
+                    self._connect()
+                write()
+            except Exception as error:  # each store raises its own kinds
+                connected = False
+                self._note_failure(error)
+                self._hurry.wait(_RETRY_SECONDS)
+                continue
+            with self._changed:
+                connected, self.error = True, None
+                self._writes.popleft()
+                self._changed.notify_all()
+
+    def _next(self) -> Callable[[], None] | None:
+        with self._changed:
+            self._changed.wait_for(lambda: self._writes or self._closed)
+            return None if self._closed else self._writes[0]
+
+    def _note_failure(self, error: Exception) -> None:
+        reason = without_credentials(first_line(error))
+        if not self.error:
+            logging.getLogger(__name__).warning("MLflow failed: %s", reason)
+            self._on_failure(reason)
+        with self._changed:
+            self.error = reason
+            self._failures += 1
+            self._changed.notify_all()
