@@ -1,0 +1,1 @@
+"""What `ray up` runs on the nodes."""
