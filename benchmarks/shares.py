@@ -1,10 +1,11 @@
 """How busy one driver keeps a cluster's GPU shares, with trials that sleep in place of training.
 
 Run `python -m benchmarks.shares`. The plan, Tune, the ledger and MLflow are the real ones. Each share is a
-process, so 64 need about 20 GB.
+process, so 64 need about 17 GB.
 """
 
 import argparse
+import os
 import tempfile
 import time
 from contextlib import chdir
@@ -29,9 +30,13 @@ from trainables.tune import Worker
 _NODES, _PER_CARD, _EVALUATIONS = 4, 4, 5
 
 
-def sleeper(seconds: float) -> type[Worker]:
+def sleeper(seconds: float, shares: int, arrivals: Path) -> type[Worker]:
     class Sleeper(Worker):
         def setup(self, config: dict[str, Any], model: object) -> None:  # type: ignore[override]
+            # Or the first workers would finish short trials before the last had started.
+            (arrivals / str(os.getpid())).touch()
+            while len(list(arrivals.iterdir())) < shares:
+                time.sleep(0.5)
             self.born = time.time()
             self.reset_config(config)
 
@@ -66,7 +71,8 @@ def measure(shares: int, trials: int, seconds: float) -> str:
                 cluster=nodes,
             )
             plan, started = make_plan(request), time.time()
-            with patch("sweep.executor.Worker", sleeper(seconds)):
+            (arrivals := Path(scratch, "arrivals")).mkdir()
+            with patch("sweep.executor.Worker", sleeper(seconds, shares, arrivals)):
                 Sweep(plan, Console(quiet=True)).run()
         records = plan.folder.ledger.mend()
 
@@ -83,7 +89,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("seconds", nargs="*", type=float, default=[10, 0], help="that each trial sleeps")
     parser.add_argument("--shares", type=int, default=64, help="a multiple of 16")
-    parser.add_argument("--trials", type=int, default=1500)
+    parser.add_argument("--trials", type=int, default=1000)
     given = parser.parse_args()
     print("| Seconds a trial | Trials | Workers | Seconds to start them | Busy | Trials a second |")
     print("|---|---|---|---|---|---|")

@@ -1,5 +1,6 @@
 """Changes to Tune's internals, which it has no settings for."""
 
+import logging
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -20,6 +21,8 @@ def patched_tune() -> Iterator[None]:
         patch.object(RayActorManager, "_actor_task_failed", _report_as_a_death),
         patch.object(TuneController, "_maybe_reuse_cached_actor", _spare_starting_workers),
         patch.object(TuneController, "step", _step_or_release_workers),
+        # It would warn, for each trial, of the result files that we have turned off.
+        patch.object(logging.getLogger("ray.tune.analysis.experiment_analysis"), "disabled", True),
     ):
         yield
 
