@@ -27,10 +27,10 @@ _TETHER = "import ctypes, os, sys; ctypes.CDLL(None).prctl(1, 9); os.execv(sys.a
 _agent_python = services._build_python_executable_command_memory_profileable
 
 
-def _tethered_agent_python(*arguments: str) -> list[str]:
+def _tethered_agent_python(component: str, session_dir: str) -> list[str]:
     """After `kill -9`, Ray's agents would spend a minute trying to tell a server that has died too."""
     tether = [sys.executable, "-IS", "-c", _TETHER] if sys.platform == "linux" else []
-    return [*tether, *_agent_python(*arguments)]
+    return [*tether, *_agent_python(component, session_dir)]
 
 
 @contextmanager

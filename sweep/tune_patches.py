@@ -48,8 +48,8 @@ def _spare_starting_workers(controller: TuneController, trial: Trial) -> bool:
 
     Where trials finish more often than a worker takes to start, a new node would never get going.
     """
-    manager, request = controller._actor_manager, trial.placement_group_factory
-    own = controller._trial_to_actor.get(trial)
+    request: Any = trial.placement_group_factory
+    manager, own = controller._actor_manager, controller._trial_to_actor.get(trial)
     is_starting = own and manager.is_actor_started(own) and trial not in controller._resetting_trials
     if is_starting and controller._actor_cache.has_cached_object(request):
         if without_room := manager._resource_request_to_pending_actors[request]:

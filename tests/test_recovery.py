@@ -1,5 +1,6 @@
 """Faults in the ledger and in MLflow, and what a change makes a sweep train again."""
 
+import http.server
 import os
 import select
 import socket
@@ -107,6 +108,20 @@ def test_mlflow_goes_down_and_comes_back(space, undisturbed, after_record, monke
     files = [path.read_bytes() for path in space.path.rglob("*") if path.is_file()]
     for content in [*files, down.output.encode()]:
         assert b"s3cr" not in content
+
+
+def test_a_server_that_refuses_the_credentials_is_an_error_that_does_not_quote_them(space, monkeypatch):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(401)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://ada:{SECRET}@127.0.0.1:{server.server_port}")
+        result = invoke(*arguments(space))
+        server.shutdown()
+    assert (result.exit_code, "401" in result.stderr, "s3cr" in result.output) == (2, True, False)
+    assert not space.out.exists()
 
 
 def test_a_change_invalidates_exactly_the_runs_that_it_affects(space, tmp_path):
