@@ -9,6 +9,7 @@ from sweep.credentials import without_credentials
 from trainables.errors import first_line
 
 _RETRY_SECONDS = 5
+_CLOSING_SECONDS = 1
 
 
 class Mirror:
@@ -22,7 +23,9 @@ class Mirror:
         self._hurry = threading.Event()
         self._failures = 0
         self._closed = False
-        threading.Thread(target=self._work, daemon=True).start()  # a silent server must not hold up the exit
+        # A daemon, since a silent server must not hold up the exit.
+        self._thread = threading.Thread(target=self._work, daemon=True)
+        self._thread.start()
 
     def add(self, write: Callable[[], None]) -> None:
         with self._changed:
@@ -44,9 +47,12 @@ class Mirror:
                 self._writes.pop()
 
     def close(self) -> None:
+        """No write begins after this, or it could repeat one of the next sweep in this folder."""
         with self._changed:
             self._closed = True
             self._changed.notify_all()
+        self._hurry.set()
+        self._thread.join(_CLOSING_SECONDS)
 
     def _work(self) -> None:
         connected = False
@@ -54,6 +60,8 @@ class Mirror:
             try:
                 if not connected:
                     self._connect()
+                    connected = True
+                    continue  # it may have been closed meanwhile
                 write()
             except Exception as error:  # each store raises its own kinds
                 connected = False
@@ -61,7 +69,7 @@ class Mirror:
                 self._hurry.wait(_RETRY_SECONDS)
                 continue
             with self._changed:
-                connected, self.error = True, None
+                self.error = None
                 self._writes.popleft()
                 self._changed.notify_all()
 

@@ -15,6 +15,7 @@ from processes import served
 from recovery import ALL_RUNS, arguments, assert_recovered, ledger
 from workspace import counts, invoke, invoke_json, write_tsv
 
+from sweep.mirror import Mirror
 from sweep.recorder import Recorder
 
 pytestmark = pytest.mark.usefixtures("shared_ray")
@@ -108,6 +109,16 @@ def test_mlflow_goes_down_and_comes_back(space, undisturbed, after_record, monke
     files = [path.read_bytes() for path in space.path.rglob("*") if path.is_file()]
     for content in [*files, down.output.encode()]:
         assert b"s3cr" not in content
+
+
+def test_a_mirror_that_is_closed_while_it_connects_writes_nothing():
+    connecting, answered, written = threading.Event(), threading.Event(), threading.Event()
+    mirror = Mirror(lambda: (connecting.set(), answered.wait()), print)
+    mirror.add(written.set)
+    assert connecting.wait(10)
+    mirror.close()
+    answered.set()
+    assert not written.wait(0.5)
 
 
 def test_a_server_that_refuses_the_credentials_is_an_error_that_does_not_quote_them(space, monkeypatch):
