@@ -7,7 +7,7 @@ demo: .venv/installed
 	$(BIN)/python -m sweep.run --space dart_scl --task demo --quick
 
 test: .venv/installed
-	$(BIN)/python -m pytest
+	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 test-faults: .venv/installed
 	$(BIN)/python -m pytest -m '' tests/test_faults.py tests/test_recovery.py tests/test_cluster.py

@@ -8,7 +8,8 @@ import torch
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
 # Tests choose their own data and never use a user's tracking server or cluster.
-REAL_DATA = os.environ.pop("SWEEP_DATA_DIR", None)
+# The data folder stays under another name, for the processes that pytest-xdist starts.
+REAL_DATA = os.environ.setdefault("TESTS_DATA_DIR", os.environ.pop("SWEEP_DATA_DIR", ""))
 for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS"):
     os.environ.pop(name, None)
 torch.set_num_threads(1)
