@@ -56,6 +56,7 @@ def test_a_head_plans_for_workers_that_come_and_go(space, cluster, undisturbed, 
     assert shipped.read_bytes() == (space.model / "model.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_worker_that_is_slow_to_start_gets_trials_while_another_keeps_finishing(
     space, cluster, monkeypatch
 ):

@@ -87,7 +87,8 @@ def small_disk(space):
         yield [*enter, "env", f"--chdir={disk}"], Path(f"/proc/{holder.pid}/root{disk}")
 
 
-@pytest.mark.parametrize("runs", [2, pytest.param(SEARCH_RUNS, marks=pytest.mark.slow)])
+@pytest.mark.slow
+@pytest.mark.parametrize("runs", [2, SEARCH_RUNS])
 def test_the_disk_fills_up(space, start, undisturbed, small_disk, runs):
     enter, disk = small_disk
     space.out, seen = Path("out"), Workspace(space.path, space.model)
