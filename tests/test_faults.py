@@ -22,11 +22,6 @@ _QUICK_KILLS = (7,)
 
 
 @pytest.fixture
-def space(tmp_path, tiny_model):
-    return Workspace(tmp_path, tiny_model)
-
-
-@pytest.fixture
 def start(space):
     def start(*prefix):
         command = [*prefix, sys.executable, "-m", "sweep", *arguments(space, "--json")]

@@ -7,7 +7,6 @@ import sys
 
 import pytest
 from processes import launch, survivors, watch
-from workspace import Workspace
 
 # Loaded by every Python process of the command. It notes and blocks any attempt to leave this machine.
 GUARD = """
@@ -27,11 +26,6 @@ def guard(event, args):
 
 sys.addaudithook(guard)
 """
-
-
-@pytest.fixture
-def space(tmp_path, tiny_model):
-    return Workspace(tmp_path, tiny_model)
 
 
 @pytest.fixture
