@@ -10,8 +10,8 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from pydantic import BaseModel, Field
 
-from sweep import storage
 from sweep.ledger import Ledger
+from trainables import storage
 from trainables.errors import InputError
 from trainables.rows import digest
 

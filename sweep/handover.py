@@ -6,7 +6,6 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from search_spaces.grid import Grid
-from sweep import storage
 from sweep.checkpoint import fetch_checkpoint
 from sweep.data.splits import load_splits
 from sweep.data.tasks import get_task
@@ -15,6 +14,7 @@ from sweep.hardware import Machine, Share
 from sweep.plan import Plan, allocation_for
 from sweep.search import Strategy
 from sweep.summary import Counts
+from trainables import storage
 from trainables.config import TrialConfig
 from trainables.errors import InputError
 

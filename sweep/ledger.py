@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
-from sweep import storage
+from trainables import storage
 from trainables.config import TrialConfig
 from trainables.ranking import Evaluation, best_evaluation, merit
 

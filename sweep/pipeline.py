@@ -10,7 +10,6 @@ from pathlib import Path
 
 from rich.console import Console
 
-from sweep import storage
 from sweep.backlog import Backlog
 from sweep.budget import Budget
 from sweep.folder import Manifest
@@ -23,6 +22,7 @@ from sweep.protocol import SeedRun
 from sweep.recorder import Recorder
 from sweep.summary import Counts, Outline, SeedResult, Summary, records_hash, save_results, spreads
 from sweep.tracking import Tracker
+from trainables import storage
 from trainables.errors import SweepFailed, first_line, resumable
 
 _PARTING_SECONDS = 2  # that an interrupted command waits for MLflow

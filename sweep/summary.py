@@ -10,9 +10,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from pydantic import BaseModel
 
-from sweep import storage
 from sweep.ledger import Record
 from sweep.plan import Plan
+from trainables import storage
 from trainables.class_loss import decisions
 from trainables.rows import digest, membership, sides
 from trainables.template import TEXT_SLOTS

@@ -10,12 +10,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import quote, urlsplit
 
-from sweep import storage
 from sweep.credentials import without_credentials
 from sweep.folder import Manifest
 from sweep.handover import FinishedSearch, Origin, Winner
 from sweep.ledger import Record
 from sweep.summary import Summary, spreads
+from trainables import storage
 from trainables.config import TrialConfig
 from trainables.errors import InputError, first_line
 

@@ -5,13 +5,13 @@ from pathlib import Path
 
 import pytest
 
-from sweep import storage
 from sweep.data.splits import load_splits
 from sweep.data.tasks import TASKS
 from sweep.folder import Manifest
 from sweep.handover import FinishedSearch
 from sweep.ledger import Record
 from sweep.summary import Summary
+from trainables import storage
 from trainables.trial import ENGINE, Trial
 
 STORED = Path(__file__).with_name("stored")

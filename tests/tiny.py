@@ -7,8 +7,11 @@ import torch
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 from transformers import AutoConfig, AutoModelForMaskedLM, PreTrainedTokenizerFast
 
+from trainables import storage
 from trainables.backbone import Backbone
+from trainables.card import CARD, Card
 from trainables.config import TrialConfig
+from trainables.export import save_classifier
 from trainables.loop import Training
 from trainables.rows import Rows
 from trainables.trial import Trial
@@ -116,3 +119,19 @@ def train(backbone, trial, scorer=score, **options):
     while not training.done:
         training.advance()
     return training
+
+
+def export(folder, labels=("bad", "good"), text_columns=("text",), multilabel=False, **values):
+    """A briefly trained model, as a sweep would leave it. Returns the classifier that was saved."""
+    own = rows(16, classes=len(labels))
+    if len(text_columns) == 2:
+        own = Rows(tuple((text, "so") for text in own.texts), own.labels)
+        values = {"template": "{text} [It was] {mask} {text2}"} | values
+    values = {"max_steps": 4, "label_words": ("terrible", "great", "fine")[: len(labels)]} | values
+    classifier = train(backbone(), trial(train=own, dev=own, **values)).classifier
+    save_classifier(classifier, folder)
+    origin = {"key": "", "pretrained": "tiny", "revision": "", "seed": 13, "rows": 16, "updates": 4}
+    described = {"labels": labels, "text_columns": text_columns, "multilabel": multilabel}
+    card = Card(config=classifier.config, precision="fp32", temperature=2, **described, **origin)
+    storage.save(card, folder / CARD)
+    return classifier

@@ -1,5 +1,9 @@
 """How class logits are read: one choice among the classes, or a yes or no for each label."""
 
+from collections.abc import Sequence
+from itertools import compress
+from typing import Any
+
 import numpy as np
 import torch
 import torch.nn.functional as F
@@ -25,3 +29,26 @@ def decisions(probabilities: np.ndarray, multilabel: bool) -> np.ndarray:
         if multilabel
         else np.eye(probabilities.shape[1], dtype=bool)[probabilities.argmax(1)]
     )
+
+
+def names_of(members: np.ndarray, labels: Sequence[str], multilabel: bool) -> list[Any]:
+    """Each row's label, or its list of labels."""
+    names = [list(compress(labels, row)) for row in members.tolist()]
+    return names if multilabel else [row[0] for row in names]
+
+
+def label_names(probabilities: np.ndarray, labels: Sequence[str], multilabel: bool) -> list[Any]:
+    """None for a row whose probabilities are NaN."""
+    names = names_of(decisions(probabilities, multilabel), labels, multilabel)
+    return [None if gap else name for name, gap in zip(names, np.isnan(probabilities[:, 0]), strict=True)]
+
+
+def prediction_columns(
+    probabilities: np.ndarray, labels: Sequence[str], multilabel: bool
+) -> dict[str, list[Any]]:
+    cells = probabilities.astype(object)
+    cells[np.isnan(probabilities)] = None
+    return {
+        "prediction": label_names(probabilities, labels, multilabel),
+        **{f"probability_{name}": cells[:, i].tolist() for i, name in enumerate(labels)},
+    }

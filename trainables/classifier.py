@@ -90,11 +90,13 @@ class Classifier(nn.Module):
         with torch.autocast(self.backbone.device.type, enabled=False):
             return self.prompt.logits(first, mask) + self.offsets
 
-    @torch.no_grad()
     def predict(self, texts: tuple[Text, ...]) -> np.ndarray:
         """Class logits, [texts, classes]."""
+        return self.predict_rows(self.encode(texts))
+
+    @torch.no_grad()
+    def predict_rows(self, rows: Sequence[TokenRow]) -> np.ndarray:
         self.eval()
-        rows = self.encode(texts)
         order = np.argsort([len(row.ids) for row in rows], kind="stable")
         chunks = _chunks([rows[i] for i in order], _PREDICTION_TOKENS[self.backbone.device.type])
         vectors = self.prompt.template_vectors()
