@@ -11,7 +11,28 @@ from sweep.data.labels import label_of
 from trainables.errors import InputError, first_line
 from trainables.rows import Rows
 
-_UNLABELLED = -1
+UNLABELLED = -1
+_TASK_FIX = (
+    "Check the connection, set HF_TOKEN if it is gated, pass --data-dir with a copy, or try --task demo."
+)
+
+
+def load_split(dataset: str, config: str | None, split: str, fix: str) -> Any:
+    import datasets  # slow, and most sweeps do without it
+
+    datasets.disable_progress_bars()
+    with _fetching(dataset, fix):
+        return datasets.load_dataset(dataset, config, split=split)
+
+
+@contextmanager
+def _fetching(dataset: str, fix: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # network, access and format errors share no base class
+        raise InputError(
+            f"Cannot load the data set {dataset} from the Hub: {first_line(error)}\n{fix}"
+        ) from error
 
 
 @dataclass(frozen=True)
@@ -25,26 +46,11 @@ class Hub:
     parts: dict[str, str] = field(default_factory=lambda: {"pool": "train", "test": "test"})
 
     def read(self) -> Corpus:
-        import datasets  # slow, and most sweeps do without it
-
-        datasets.disable_progress_bars()
         corpus = {}
         for part, place in self.parts.items():
             config, _, split = place.rpartition("/")
-            with self._fetching():
-                table = datasets.load_dataset(self.dataset, config or self.config, split=split)
-            corpus[part] = self._rows(table)
+            corpus[part] = self._rows(load_split(self.dataset, config or self.config, split, _TASK_FIX))
         return corpus
-
-    @contextmanager
-    def _fetching(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # network, access and format errors share no base class
-            raise InputError(
-                f"Cannot load the data set {self.dataset} from the Hub: {first_line(error)}\nCheck the "
-                "connection, set HF_TOKEN if it is gated, pass --data-dir with a copy, or try --task demo."
-            ) from error
 
     def _rows(self, table: Any) -> Rows:
         for column in (*self.texts, self.label):
@@ -56,7 +62,7 @@ class Hub:
         name_of = getattr(feature, "int2str", lambda written: written)
 
         columns = table.to_dict()
-        kept = [i for i, label in enumerate(columns[self.label]) if label != _UNLABELLED]
+        kept = [i for i, label in enumerate(columns[self.label]) if label != UNLABELLED]
         sides = [[columns[column][i] or "" for i in kept] for column in self.texts]
         texts = sides[0] if len(sides) == 1 else zip(sides[0], sides[1], strict=True)
         labels = (label_of(name_of(columns[self.label][i]), self.names, self.dataset) for i in kept)
@@ -69,6 +75,6 @@ class WcmHub(Hub):
     def read(self) -> Corpus:
         from huggingface_hub import snapshot_download
 
-        with self._fetching():
+        with _fetching(self.dataset, _TASK_FIX):
             folder = snapshot_download(self.dataset, repo_type="dataset", allow_patterns=["*.txt", "*.tsv"])
         return read_wcm(Path(folder))

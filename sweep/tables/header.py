@@ -1,0 +1,126 @@
+"""Where the table starts in a sheet or a delimited file, and whether its first row names the columns."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import zip_longest
+from typing import Any
+
+from sweep.tables.cells import all_blank, folded, is_number, text_of
+from sweep.tables.names import distinct, key, known_names
+from sweep.tables.table import Hints, Record
+from trainables.errors import InputError
+
+_MOST_TITLE_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Start:
+    number: int  # of the header, or else of the first row
+    header: Sequence[Any] | None
+
+    def columns(self, width: int) -> tuple[str, ...]:
+        return distinct([*(self.header or ()), *[None] * width][:width])
+
+    def body(self, records: Iterable[Record]) -> Iterator[Record]:
+        """The rows below the header, down to the last that is not blank."""
+        first = self.number + (self.header is not None)
+        blanks: list[Record] = []
+        for record in records:
+            if record[0] < first:
+                continue
+            if all_blank(record[1]):
+                blanks.append(record)
+            else:
+                yield from blanks
+                blanks.clear()
+                yield record
+
+    def describe(self, unit: str) -> list[str]:
+        if self.header is None:
+            return ["no header"] + [f"rows from {unit} {self.number}"] * (self.number > 1)
+        return [f"header on {unit} {self.number}"] * (self.number > 1)
+
+
+def find_start(head: list[Record], hints: Hints, origin: str, unit: str) -> Start:
+    head = [record for record in head if not all_blank(record[1])]
+    if not head:
+        raise InputError(f"{origin} is empty.")
+    named = named_header(head, hints)
+    if named:
+        return Start(*named)
+    rows = [_texts(cells) for _, cells in head]
+    if all(_filled(row) == 1 for row in rows):  # any text could be mistaken for a lone column's name
+        return Start(head[0][0], None)
+    usual = Counter(_filled(row) for row in rows if _filled(row) > 1).most_common(1)[0][0]
+    # A title is in one cell; a header may leave the name of an index column out.
+    first = next(i for i, row in enumerate(rows) if _filled(row) >= max(2, usual - 1))
+    number, cells = head[first]
+    verdict = _is_header(rows[first], rows[first + 1 :])
+    if verdict is None:
+        raise InputError(
+            f"{origin}, {unit} {number}: cannot tell whether this is a header or a row. If it is a header, "
+            "pass a name from it to --text-column. If not, add a header such as text,label above it."
+        )
+    if verdict:
+        return Start(number, cells)
+    return Start(next(n for n, above in head if len(above) > 1), None)
+
+
+def named_header(head: list[Record], hints: Hints) -> Record | None:
+    """The row near the top with the most names that are usual or were asked for."""
+    known = known_names(hints.names)
+    head = [record for record in head if not all_blank(record[1])]
+    top = [_texts(cells) for _, cells in head[:_MOST_TITLE_ROWS]]
+    hits = [sum(key(cell) in known for cell in row) for row in top]
+    for index in sorted(range(len(top)), key=lambda i: (-hits[i], -_filled(top[i]))):
+        if not hits[index]:
+            break
+        row, below = top[index], [_texts(cells) for _, cells in head[index + 1 :]]
+        # One name is weak evidence: "question" may be a label, and "Feedback" a title.
+        if hits[index] > 1 or (
+            all(_filled(above) < _filled(row) for above in top[:index])
+            and (_filled(row) > 1 or not below or _filled(below[0]) == 1 or is_number(below[0][0]))
+            and not _recurs([cell if key(cell) in known else "" for cell in row], below, but=row)
+            and (index == 0 or all(key(cell) in known or _could_be_a_name(cell) for cell in row))
+        ):
+            return head[index]
+    return None
+
+
+def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
+    """Whether a row without any known name differs in kind from those below. None if that is open."""
+    if row == [str(number) for number in range(len(row))]:  # as pandas names columns
+        return True
+    columns = [[cell for cell in column if cell] for column in zip_longest(*below, fillvalue="")]
+    pairs = [(cell, column) for cell, column in zip(row, columns, strict=False) if cell and column]
+    numeric = [is_number(cell) for cell, column in pairs if all(map(is_number, column))]
+    if _recurs(row, below, but=row) or (numeric and all(numeric)):
+        return False
+    if numeric or all(map(_could_be_a_name, row)):
+        return True
+    is_stranger = any(len(column) >= 10 and min(Counter(column).values()) > 2 for _, column in pairs)
+    return None if is_stranger else False
+
+
+def _recurs(row: list[str], below: list[list[str]], but: list[str]) -> bool:
+    """Whether a cell comes again in its column, other than in a copy of the row `but`."""
+    return any(
+        cell and cell == other
+        for lower in below
+        if lower != but
+        for cell, other in zip(row, lower, strict=False)
+    )
+
+
+def _could_be_a_name(cell: str) -> bool:
+    return len(cell) <= 40 and len(cell.split()) <= 3 and not re.search(r"[,!?\u3002]|\w{3}.* .*\.$", cell)
+
+
+def _texts(cells: Sequence[Any]) -> list[str]:
+    return [folded(text_of(cell)) for cell in cells]
+
+
+def _filled(row: list[str]) -> int:
+    return len(row) - row.count("")
