@@ -23,21 +23,21 @@ class Classes:
 
     @classmethod
     def of(cls, rows: Sequence[Names], spellings: Iterable[str], where: str) -> "Classes":
-        labellings = [{label_key(name) for name in names} for names in set(rows)]
-        keys = set().union(*labellings)
+        labellings = {frozenset(map(label_key, names)) for names in set(rows)}
+        keys = set[str]().union(*labellings)
         counts = Counter(spellings)
         commonest = {label_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
         multilabel = any(len(labelling) > 1 for labelling in labellings)
         classes = cls(tuple(commonest[key] for key in _in_natural_order(keys)), multilabel)
-        if len(keys) < 2:
+        if len(labellings) < 2:
             raise InputError(
-                f"{where}: every usable row has the label '{classes.names[0]}'. Add rows of another class, "
+                f"{where}: every usable row is labelled {classes._listed(3)}. Add rows of another class, "
                 "or pass --label-column."
             )
         if not multilabel and len(rows) >= 5 and len(keys) > 0.8 * len(rows):
             raise InputError(
-                f"{where}: nearly every row has a label of its own ({len(keys):,} in {len(rows):,} rows, such "
-                f"as {classes._listed(3)}). Pass --label-column with a column of classes, or add rows to each."
+                f"{where}: nearly every row has a label of its own ({len(keys):,} in {len(rows):,} rows: "
+                f"{classes._listed(3)}). Pass --label-column with a column of classes, or add rows to each."
             )
         if len(keys) > MAX_CLASSES:
             raise InputError(

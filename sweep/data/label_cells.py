@@ -2,13 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any
 
 from sweep.data.hub import UNLABELLED
-from sweep.tables.cells import folded, is_number, text_of
+from sweep.tables.cells import folded, is_nested, is_number, text_of
 from sweep.tables.columns import Columns
 from sweep.tables.table import Record, Table
 from trainables.errors import InputError
@@ -122,21 +122,23 @@ def label_reader(table: Table, columns: Columns, style: LabelStyle) -> Callable[
 
     def named(record: Record) -> Names:
         number, cell = record[0], record[1][positions[0]]
-        if isinstance(cell, str):
-            return names_in_string(cell)
+        names = names_in_string(cell) if isinstance(cell, str) else style.names(items_of(number, cell))
+        if len(set(names)) < len(names) and set(names) <= {"0", "1"}:
+            raise InputError(
+                f"{table.at(number)}: '{columns[0]}' holds a list of 0s and 1s. List the row's labels "
+                "instead, or give each label a column and pass --label-column once for each."
+            )
+        return names
+
+    def items_of(number: int, cell: Any) -> Sequence[Any]:
         items = cell if isinstance(cell, list | tuple) else [cell]
-        if any(isinstance(item, list | tuple | dict) for item in items):
+        if any(map(is_nested, items)):
             raise InputError(
                 f"{table.at(number)}: '{columns[0]}' holds an object or nested lists. Pass --label-column "
                 "with a column in which each cell is a label or a list of labels."
             )
         if classes:
-            items = [classes[i] if 0 <= i < len(classes) else i for i in items if i not in (None, UNLABELLED)]
-        elif len(items) > 2 and len(set(items)) < len(items) and set(items) <= {0, 1}:
-            raise InputError(
-                f"{table.at(number)}: '{columns[0]}' holds a list of 0s and 1s. List the row's labels "
-                "instead, or give each label a column and pass --label-column once for each."
-            )
-        return style.names(items)
+            return [classes[i] if 0 <= i < len(classes) else i for i in items if i not in (None, UNLABELLED)]
+        return items
 
     return ticked if len(columns) > 1 else named

@@ -104,7 +104,7 @@ class _Draft:
         if not self.rows:
             reasons = ", ".join(f"{reason}: {len(numbers)}" for reason, numbers in self.dropped.items())
             raise InputError(
-                f"{self.table.origin} has no usable rows ({reasons or 'all are blank'}). Texts were read from "
+                f"{self.table.origin} has no usable rows ({reasons or 'all are blank'}). Texts come from "
                 f"{', '.join(self.texts)} and labels from {', '.join(self.labels)}. Each row needs both, and "
                 "a text that no other file has."
             )
@@ -139,11 +139,15 @@ def read_labelled(sources: Mapping[str, Source], reading: Reading) -> Labelled:
 
 def _open(source: Source, part: str, reading: Reading, train: _Draft | None) -> _Draft:
     names = reading.text_columns + reading.label_columns + (train.texts + train.labels if train else ())
-    table = open_table(
-        source, Hints(names, reading.encoding, reading.sheet, _HUB_SPLITS[part], labelled=True)
+    hints = Hints(
+        names,
+        headerless=train is not None and not train.table.has_header,
+        encoding=reading.encoding,
+        sheet=reading.sheet,
+        split=_HUB_SPLITS[part],
+        labelled=True,
     )
-    if not table.length:
-        raise InputError(f"{table.origin} has no rows.")
+    table = open_table(source, hints)
     if train and not table.has_header and table.columns == train.table.columns:
         return _Draft(table, train.texts, train.labels)
     # A name from the training rows comes first, since a number may point elsewhere in this table.

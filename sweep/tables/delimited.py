@@ -1,5 +1,6 @@
 """CSV, TSV and their kin, and files of one text a line."""
 
+import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, islice
@@ -119,13 +120,18 @@ def _refuse_swallowed_rows(
 
     Such a field starts with the rest of one row and ends with the start of another.
     """
+    separator = re.escape(dialect.separator)
+    if dialect.separator in ",;" and not dialect.spaced:
+        separator += r"(?! |\d{3}\b)"  # not the punctuation of prose, or of 1,000
     for column, cell in enumerate(cells):
-        lines = [piece.split(dialect.separator) for piece in cell.splitlines()]
+        lines = [re.split(separator, piece) for piece in cell.splitlines() if piece]
         after = len(cells) - 1 - column
         if len(lines) < 2 or len(lines[0]) <= after or len(lines[-1]) <= column:
             continue
         row = [*lines[-1][:column], "", *lines[0][len(lines[0]) - after :]]
-        if dialect.separator == "\t" or any(piece in values for piece, values in zip(row, seen, strict=True)):
+        has_known_value = any(piece.strip() in values for piece, values in zip(row, seen, strict=True))
+        has_row_shapes = list(map(len, lines)) == [after + 1, *[len(cells)] * (len(lines) - 2), column + 1]
+        if has_known_value or (dialect.separator == "\t" and has_row_shapes and all(lines[-1][:column])):
             raise _bad_quote(path, line, dialect)
 
 
@@ -134,7 +140,7 @@ def _bad_quote(path: Path, line: int, dialect: Dialect) -> InputError:
     return _Fault(
         path,
         line,
-        f"a quote mark ({mark}) opens a field and is not closed at its end, so it would swallow what follows. "
+        f"a quote mark ({mark}) opens a field and is not closed at its end, so it swallows what follows. "
         f"Close or remove it. Inside a quoted field, write a quote mark twice ({mark * 2}).",
     )
 

@@ -84,7 +84,8 @@ def find_dialect(lines: list[str], hints: Hints, origin: str, is_txt: bool) -> D
     is_named, evenness = fits[best]
     if is_named or (evenness and declared):
         return best
-    if not evenness or named_header([(1, [line]) for line in lines if line.strip()][:1], hints):
+    first = next((line for line in lines if line.strip()), "")
+    if not evenness or named_header([(1, [first])], hints):
         return None
     if hints.labelled or (best.separator == "\t" and evenness > 0.5):
         return best
@@ -110,12 +111,15 @@ def _variants(separator: str, lines: list[str]) -> list[Dialect]:
         compiled = re.compile(pattern.replace("SEP", re.escape(separator)))
         return sum(compiled.search(line) is not None for line in lines) / len(lines)
 
-    quotes = "'\"" if share(r"(^|SEP ?)'.*'(SEP|\r?$)") > 0.5 else "\"'"
+    double, single = (share(f"(^|SEP ?){mark}.*{mark}(SEP|\\r?$)") for mark in "\"'")
+    # Single quotes need evidence, or they would explain away a double quote that is never closed.
+    quotes = '"' if single <= double else "'\"" if single > 0.5 else "\"'"
+    if separator == "\t":  # where a misfit means that nothing is quoted, as reading the whole file will show
+        quotes = quotes[0]
     spacings = (True, False) if share("SEP ") > 0.5 > share(r"SEP\S") else (False, True)
     dialects = [Dialect(separator, quote, spaced=spaced) for quote in quotes for spaced in spacings]
-    dialects += [replace(dialects[0], escape="\\")] if share(r"\\[\"']") else []
-    if separator == "\t":  # many are written without quoting, which reading the whole file will show
-        return [dialect for dialect in dialects if dialect.quote == quotes[0]]
+    if share(r"\\[\"']"):
+        dialects.append(replace(dialects[0], escape="\\"))
     return dialects
 
 
@@ -127,8 +131,6 @@ def _fit(dialect: Dialect, lines: list[str], hints: Hints) -> tuple[bool, float]
         return False, 0.0
     header = named_header(records[:50], hints)
     even = sum(len(cells) == width for _, cells in records) / len(records)
-    if dialect.quote == "'":  # an apostrophe at the start of a text must not hide the rows after it
-        even *= not any("\n" in cell and "'" in cell for _, cells in records for cell in cells)
     return header is not None and len(header[1]) > 1, even
 
 

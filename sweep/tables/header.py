@@ -57,7 +57,7 @@ def find_start(head: list[Record], hints: Hints, origin: str, unit: str) -> Star
     # A title is in one cell; a header may leave the name of an index column out.
     first = next(i for i, row in enumerate(rows) if _filled(row) >= max(2, usual - 1))
     number, cells = head[first]
-    verdict = _is_header(rows[first], rows[first + 1 :])
+    verdict = not hints.headerless and _is_header(rows[first], rows[first + 1 :])
     if verdict is None:
         raise InputError(
             f"{origin}, {unit} {number}: cannot tell whether this is a header or a row. If it is a header, "
@@ -72,19 +72,22 @@ def named_header(head: list[Record], hints: Hints) -> Record | None:
     """The row near the top with the most names that are usual or were asked for."""
     known = known_names(hints.names)
     head = [record for record in head if not all_blank(record[1])]
-    top = [_texts(cells) for _, cells in head[:_MOST_TITLE_ROWS]]
-    hits = [sum(key(cell) in known for cell in row) for row in top]
-    for index in sorted(range(len(top)), key=lambda i: (-hits[i], -_filled(top[i]))):
-        if not hits[index]:
-            break
-        row, below = top[index], [_texts(cells) for _, cells in head[index + 1 :]]
-        # One name is weak evidence: "question" may be a label, and "Feedback" a title.
-        if hits[index] > 1 or (
-            all(_filled(above) < _filled(row) for above in top[:index])
-            and (_filled(row) > 1 or not below or _filled(below[0]) == 1 or is_number(below[0][0]))
-            and not _recurs([cell if key(cell) in known else "" for cell in row], below, but=row)
-            and (index == 0 or all(key(cell) in known or _could_be_a_name(cell) for cell in row))
-        ):
+    rows = [_texts(cells) for _, cells in head]
+    # A word such as "question" that comes again in its column is a value.
+    hits = [
+        sum(key(cell) in known and not _recurs(row, column, rows) for column, cell in enumerate(row))
+        for row in rows[:_MOST_TITLE_ROWS]
+    ]
+    for index in sorted(
+        (i for i, count in enumerate(hits) if count), key=lambda i: (-hits[i], -_filled(rows[i]))
+    ):
+        row, following = rows[index], rows[min(index + 1, len(rows) - 1)]
+        is_first = all(_filled(above) < _filled(row) for above in rows[:index])  # but for titles
+        is_plain = all(key(cell) in known or _could_be_a_name(cell) for cell in row)
+        is_title = _filled(row) == 1 < _filled(following) and bool(row[0])  # such as "Feedback"
+        if hits[index] > 1 and (is_first or is_plain):
+            return head[index]
+        if is_first and not is_title and (index == 0 or is_plain):
             return head[index]
     return None
 
@@ -96,7 +99,7 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
     columns = [[cell for cell in column if cell] for column in zip_longest(*below, fillvalue="")]
     pairs = [(cell, column) for cell, column in zip(row, columns, strict=False) if cell and column]
     numeric = [is_number(cell) for cell, column in pairs if all(map(is_number, column))]
-    if _recurs(row, below, but=row) or (numeric and all(numeric)):
+    if any(_recurs(row, column, below) for column in range(len(row))) or (numeric and all(numeric)):
         return False
     if numeric or all(map(_could_be_a_name, row)):
         return True
@@ -104,14 +107,10 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
     return None if is_stranger else False
 
 
-def _recurs(row: list[str], below: list[list[str]], but: list[str]) -> bool:
-    """Whether a cell comes again in its column, other than in a copy of the row `but`."""
-    return any(
-        cell and cell == other
-        for lower in below
-        if lower != but
-        for cell, other in zip(row, lower, strict=False)
-    )
+def _recurs(row: list[str], column: int, rows: list[list[str]]) -> bool:
+    """Whether a cell comes again in its column, other than in a copy of its row."""
+    cell = row[column]
+    return bool(cell) and any(other[column : column + 1] == [cell] and other != row for other in rows)
 
 
 def _could_be_a_name(cell: str) -> bool:

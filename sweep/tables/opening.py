@@ -34,6 +34,14 @@ def file_of(source: Source) -> Path | None:
 
 
 def open_table(source: Source, hints: Hints) -> Table:
+    table = _open(source, hints)
+    # A header alone is a batch with nothing to predict, which is no mistake.
+    if not table.columns or (hints.labelled and not table.length):
+        raise InputError(f"{table.origin} has no rows.")
+    return table
+
+
+def _open(source: Source, hints: Hints) -> Table:
     if path := file_of(source):
         try:
             return _open_file(path, Path(source).suffix.lower(), hints)

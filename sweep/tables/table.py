@@ -14,6 +14,7 @@ if TYPE_CHECKING:
 Record = tuple[int, Sequence[Any]]  # a row's number in its source, and its cells
 
 HEAD_ROWS = 1000  # layout and columns are inferred from this many
+BATCH_ROWS = 1000
 MAX_BYTES = 256_000_000
 MAX_ROWS = 500_000
 
@@ -23,6 +24,7 @@ class Hints:
     """What the caller knows of a table before it is opened."""
 
     names: tuple[str, ...] = ()  # of columns that it may have, which helps to find its header
+    headerless: bool = False  # unless its first row has such names
     encoding: str | None = None
     sheet: str | None = None
     split: str = "train"  # of a Hub data set whose name gives none
@@ -38,7 +40,7 @@ class Hints:
     def check_rows(self, origin: str, rows: int) -> None:
         if self.labelled and rows > MAX_ROWS:
             raise InputError(
-                f"{origin} has more than {MAX_ROWS:,} rows, the limit for labelled rows. Use a sample of them."
+                f"{origin} has more than {MAX_ROWS:,} rows, the limit for labelled rows. Use a sample."
             )
 
     def counted(self, origin: str, records: Iterable[Record]) -> Iterator[Record]:
@@ -63,6 +65,10 @@ class Table:
     @cached_property
     def head(self) -> list[Sequence[Any]]:
         return [cells for _, cells in islice(self.records(), HEAD_ROWS)]
+
+    def batches(self) -> Iterator[list[Record]]:
+        records = self.records()
+        return iter(lambda: list(islice(records, BATCH_ROWS)), [])
 
     def at(self, number: int) -> str:
         return f"{self.origin}, {self.unit} {number}"

@@ -11,13 +11,11 @@ import pyarrow.parquet as pq
 
 from sweep.data.hub import load_split
 from sweep.tables.names import distinct
-from sweep.tables.table import Hints, Record, Table
+from sweep.tables.table import BATCH_ROWS, Hints, Record, Table
 from trainables.errors import InputError, first_line
 
 if TYPE_CHECKING:
     from pandas import DataFrame
-
-_BATCH_ROWS = 1000
 
 
 def open_parquet(path: Path, hints: Hints) -> Table:
@@ -28,7 +26,7 @@ def open_parquet(path: Path, hints: Hints) -> Table:
 
     def batches() -> Iterator[pa.RecordBatch]:
         with _parquet(path) as file:
-            yield from file.iter_batches(_BATCH_ROWS, use_threads=False)
+            yield from file.iter_batches(BATCH_ROWS, use_threads=False)
 
     return _arrow_table(str(path), "Parquet", schema, metadata.num_rows, batches, hints)
 
@@ -54,7 +52,7 @@ def open_hub(name: str, hints: Hints) -> Table:
     rows = load_split(match[1], match[2], split, fix).with_format("arrow")
     how = f"Hub data set, split '{split}'"
     return _arrow_table(
-        name, how, rows.features.arrow_schema, len(rows), lambda: rows.iter(_BATCH_ROWS), hints
+        name, how, rows.features.arrow_schema, len(rows), lambda: rows.iter(BATCH_ROWS), hints
     )
 
 

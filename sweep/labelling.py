@@ -1,0 +1,117 @@
+"""A model's predictions for a table of any length, a batch at a time."""
+
+import os
+import sys
+import time
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass
+from typing import IO, TYPE_CHECKING, Any
+
+from rich import progress as bars
+from rich.console import Console
+
+from sweep.tables import columns
+from sweep.tables.opening import Source, file_of, open_table
+from sweep.tables.table import Hints, Table
+from sweep.tables.writing import Extended, reserved, write_delimited
+
+if TYPE_CHECKING:
+    from trainables.model import Model
+
+_SECONDS_BETWEEN_LINES = 10
+
+
+@dataclass
+class Predicted:
+    rows: int = 0
+    without_text: int = 0  # of those rows; their predictions are empty
+
+
+def predict_file(
+    model: "Model | str | os.PathLike[str]",
+    input: Source,
+    output: str | os.PathLike[str] | IO[str] | None = None,
+    *,
+    text_columns: str | Sequence[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
+    precision: str = "auto",
+    messages: Console | None = None,
+) -> Predicted:
+    """Writes the input's rows with the model's columns added.
+
+    The output's suffix names its format; a stream, by default standard output, gets CSV. `precision` applies
+    to a model given by its folder. Progress goes to `messages`, by default standard error.
+    """
+    messages = messages or Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
+    asked = (text_columns,) if isinstance(text_columns, str) else tuple(text_columns)
+    source = file_of(input)
+    destination = (
+        reserved(output, source)
+        if isinstance(output, str | os.PathLike)
+        else nullcontext(lambda content: write_delimited(content, output or sys.stdout))
+    )
+    with destination as write:
+        if isinstance(model, str | os.PathLike):
+            from trainables.model import Model  # slow, so mistakes in the paths are refused before it
+
+            model = Model.load(model, precision=precision)
+        table = open_table(input, Hints(asked + model.text_columns, encoding=encoding, sheet=sheet))
+        texts = columns.text_columns(table, asked, model.text_columns)
+        messages.print(f"{table.origin} ({table.how}): {table.length:,} rows, texts in {' and '.join(texts)}")
+        added: dict[str, type] = dict.fromkeys(model.columns([]), float)
+        added["prediction"] = list if model.multilabel else str
+        predicted = Predicted()
+        with closing(_batches(model, table, texts, predicted, messages)) as batches:
+            write(Extended(table, added, batches))
+    blank = f"; {predicted.without_text:,} had no text" if predicted.without_text else ""
+    place = f" to {output}" if isinstance(output, str | os.PathLike) else ""
+    messages.print(f"Wrote {predicted.rows:,} rows{place}{blank}.")
+    return predicted
+
+
+def _batches(
+    model: "Model", table: Table, text_columns: columns.Columns, predicted: Predicted, messages: Console
+) -> Generator[list[Sequence[Any]], None, None]:
+    text_of = columns.text_reader(table, text_columns)
+    with _progress(table.length, messages) as show:
+        for batch in table.batches():
+            texts = [text_of(record) for record in batch]
+            added = zip(*model.columns(texts).values(), strict=True)
+            yield [[*cells, *more] for (_, cells), more in zip(batch, added, strict=True)]
+            predicted.rows += len(batch)
+            predicted.without_text += texts.count(None)
+            show(predicted.rows)
+
+
+@contextmanager
+def _progress(total: int, console: Console) -> Iterator[Callable[[int], None]]:
+    """A bar, or a line now and then where there is no terminal."""
+    bar = bars.Progress(
+        bars.SpinnerColumn(),
+        bars.BarColumn(),
+        bars.TextColumn("{task.completed:,}/{task.total:,} rows"),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("left"),
+        bars.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        speed_estimate_period=3600,
+        redirect_stdout=False,
+        redirect_stderr=False,
+    )
+    task = bar.add_task("", total=total)
+    has_bar = console.is_terminal or console.is_jupyter
+    next_line = 0.0
+
+    def show(done: int) -> None:
+        nonlocal next_line
+        bar.update(task, completed=done)
+        if not has_bar and done < total and time.monotonic() >= next_line:
+            console.print(f"{done:,}/{total:,} rows")
+            next_line = time.monotonic() + _SECONDS_BETWEEN_LINES
+
+    with bar if has_bar else nullcontext():
+        yield show

@@ -1,0 +1,58 @@
+"""`python -m sweep.predict`"""
+
+import io
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Exit, Option
+
+from sweep import command
+
+
+def predict(
+    model: Annotated[Path, Option(metavar="DIR", help="An exported model, or its sweep's folder.")],
+    source: Annotated[
+        str, Option("--input", metavar="FILE", help="CSV, TSV, JSON, JSON Lines, Parquet, xlsx or .txt.")
+    ],
+    output: Annotated[
+        Path | None,
+        Option(
+            metavar="FILE", help="A .csv, .tsv, .jsonl, .parquet or .xlsx. Default: CSV on standard output."
+        ),
+    ] = None,
+    text_column: Annotated[
+        list[str] | None,
+        Option(metavar="NAME|N", help="Twice for a pair. Default: the one that the model was trained on."),
+    ] = None,
+    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as cp1251. Default: detected.")] = None,
+    sheet: Annotated[str | None, Option(metavar="NAME|N", help="The workbook's sheet to read.")] = None,
+    precision: Annotated[
+        Literal["auto", "bf16", "fp16", "fp32"], Option(help="auto is that of training, where it is native.")
+    ] = "auto",
+) -> None:
+    """Add a model's predictions and probabilities to each row of a file."""
+    with command.terminal(as_json=False) as terminal:
+        stream = terminal.results.file
+        if isinstance(stream, io.TextIOWrapper):  # the same bytes in any locale and on any system
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+        try:
+            from sweep.labelling import predict_file
+
+            predict_file(
+                model,
+                source,
+                output or stream,
+                text_columns=text_column or (),
+                encoding=encoding,
+                sheet=sheet,
+                precision=precision,
+                messages=terminal.messages,
+            )
+            stream.flush()
+        except KeyboardInterrupt:
+            terminal.messages.print("Stopped." + f" {output} was not written." * bool(output))
+            raise Exit(130) from None
+
+
+if __name__ == "__main__":
+    command.app_of(predict)()
