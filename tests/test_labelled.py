@@ -241,7 +241,7 @@ def test_a_hub_data_set(tmp_path, monkeypatch):
     assert (test.origin, test.dropped) == ("hub:owner/reviews", {"no label": [3]})
     assert train_of("hub:owner/reviews:default@test") == (labelled.labels, test.rows)
     assert train_of(folder / "test.parquet") == (labelled.labels, test.rows)
-    with pytest.raises(InputError, match='Cannot load the data set.*"extra"'):
+    with pytest.raises(InputError, match=r'Cannot load the data set.*"extra"'):
         train_of("hub:owner/reviews@extra")
     with pytest.raises(InputError, match="OWNER/NAME"):
         train_of("hub:")

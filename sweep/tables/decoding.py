@@ -10,7 +10,8 @@ from charset_normalizer import from_bytes
 from trainables.errors import InputError
 
 # Given more to choose from, the library takes Western text with a few accents for cp1250.
-_CANDIDATES = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# It settles on valid UTF-8 without weighing cp1252 only once it has tried ASCII.
+_CANDIDATES = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
 _BLOCK = 1 << 16
 _FIX = "Save it as UTF-8, or name its encoding, as in --encoding cp1251 or --encoding gb18030."
 

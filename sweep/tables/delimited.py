@@ -45,11 +45,11 @@ def open_delimited(path: Path, hints: Hints, is_txt: bool) -> Table:
     dialect = find_dialect(lines, hints, str(path), is_txt)
     if dialect is None:
         return _one_column(file, quoted=not is_txt and is_one_quoted_column(file.lines()))
-    try:
+    if dialect.separator != "\t" or _quotes_everything(lines):
         return _columns(file, dialect)
+    try:
+        return _columns(file, dialect, may_be_unquoted=True)
     except InputError as error:
-        if dialect.separator != "\t" or _quotes_everything(lines):
-            raise
         try:
             return _columns(file, replace(dialect, quote=None, escape=None))
         except InputError as unquoted_error:
@@ -58,7 +58,8 @@ def open_delimited(path: Path, hints: Hints, is_txt: bool) -> Table:
 
 
 def _quotes_everything(lines: list[str]) -> bool:
-    return sum('"\t"' in line for line in lines) > len(lines) / 2
+    rows = [line for line in lines if "\t" in line]
+    return sum('"\t"' in line for line in rows) > len(rows) / 2
 
 
 def _one_column(file: _File, quoted: bool) -> Table:
@@ -81,13 +82,13 @@ class _Fault(InputError):
         self.line = line
 
 
-def _columns(file: _File, dialect: Dialect) -> Table:
+def _columns(file: _File, dialect: Dialect, may_be_unquoted: bool = False) -> Table:
     head = [r for r in islice(dialect.split(file.lines(), lenient=True), HEAD_ROWS) if not all_blank(r[1])]
     start = find_start(head, file.hints, str(file.path), "line")
     body = list(start.body(head))
-    width = len(start.header) if start.header else usual_width(body)
-    # A separator may end every row but the header, or the header alone.
     usual = usual_width(body)
+    width = len(start.header) if start.header else usual
+    # A separator may end every row but the header, or the header alone.
     surplus = [cells[min(width, usual) :] for _, cells in body if len(cells) == usual]
     if usual > 1 and all(map(all_blank, [*surplus, (start.header or ())[usual:]])):
         width, padded = min(width, usual), max(width, usual)
@@ -96,13 +97,18 @@ def _columns(file: _File, dialect: Dialect) -> Table:
     seen = [{cells[i].strip() for _, cells in body if len(cells) > i} - {""} for i in range(width)]
 
     def records() -> Iterator[Record]:
+        titles = start.number - 1 if start.header else 0  # which need not be valid CSV
+        lines = chain(["\n"] * titles, islice(file.lines(), titles, None))
         try:
-            for line, cells in start.body(r for r in dialect.split(file.lines()) if _is_row(r[1], width)):
+            for line, cells in start.body(r for r in dialect.split(lines) if _is_row(r[1], width)):
                 if len(cells) != width and (len(cells) != padded or not all_blank(cells[width:])):
                     raise _ragged(file.path, line, len(cells), width, dialect)
-                if "\n" in (joined := "".join(cells)) or "\r" in joined:
-                    _refuse_swallowed_rows(file.path, line, cells[:width], dialect, seen)
-                yield line, cells[:width]
+                cells, joined = cells[:width], "".join(cells)
+                if ("\n" in joined or "\r" in joined) and _swallows_rows(
+                    cells, dialect, seen, may_be_unquoted
+                ):
+                    raise BadQuote(line)
+                yield line, cells
         except BadQuote as error:
             raise _bad_quote(file.path, error.line, dialect) from None
 
@@ -113,12 +119,11 @@ def _is_row(cells: Sequence[str], width: int) -> bool:
     return len(cells) == width or not all_blank(cells)
 
 
-def _refuse_swallowed_rows(
-    path: Path, line: int, cells: Sequence[str], dialect: Dialect, seen: list[set[str]]
-) -> None:
+def _swallows_rows(cells: Sequence[str], dialect: Dialect, seen: list[set[str]], by_shape: bool) -> bool:
     """Two stray quote marks make one valid field of all between them.
 
-    Such a field starts with the rest of one row and ends with the start of another.
+    Such a field starts with the rest of one row and ends with the start of another. That shows in values
+    `seen` in the other columns or, if `by_shape`, in the number of separators alone.
     """
     separator = re.escape(dialect.separator)
     if dialect.separator in ",;" and not dialect.spaced:
@@ -131,8 +136,9 @@ def _refuse_swallowed_rows(
         row = [*lines[-1][:column], "", *lines[0][len(lines[0]) - after :]]
         has_known_value = any(piece.strip() in values for piece, values in zip(row, seen, strict=True))
         has_row_shapes = list(map(len, lines)) == [after + 1, *[len(cells)] * (len(lines) - 2), column + 1]
-        if has_known_value or (dialect.separator == "\t" and has_row_shapes and all(lines[-1][:column])):
-            raise _bad_quote(path, line, dialect)
+        if has_known_value or (by_shape and has_row_shapes and all(lines[-1][:column])):
+            return True
+    return False
 
 
 def _bad_quote(path: Path, line: int, dialect: Dialect) -> InputError:

@@ -82,14 +82,18 @@ def find_dialect(lines: list[str], hints: Hints, origin: str, is_txt: bool) -> D
     fits = {dialect: _fit(dialect, lines[bool(declared) :], hints) for dialect in candidates}
     best = max(fits, key=fits.__getitem__)
     is_named, evenness = fits[best]
-    if is_named or (evenness and declared):
+    if declared or (is_named and not is_txt):
         return best
     first = next((line for line in lines if line.strip()), "")
-    if not evenness or named_header([(1, [first])], hints):
+    if not is_named and named_header([(1, [first])], hints):
         return None
-    if hints.labelled or (best.separator == "\t" and evenness > 0.5):
+    if hints.labelled:
         return best
-    return None if is_txt or _is_prose(best, lines, evenness, hints, origin) else best
+    if best.separator == "\t":
+        return best if sum("\t" in line for line in lines) > len(lines) / 2 else None
+    if is_txt:
+        return best if is_named and evenness == 1 else None
+    return None if not evenness or _is_prose(best, lines, evenness, hints, origin) else best
 
 
 def declared_separator(lines: list[str]) -> str | None:

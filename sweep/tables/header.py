@@ -56,6 +56,7 @@ def find_start(head: list[Record], hints: Hints, origin: str, unit: str) -> Star
     usual = Counter(_filled(row) for row in rows if _filled(row) > 1).most_common(1)[0][0]
     # A title is in one cell; a header may leave the name of an index column out.
     first = next(i for i, row in enumerate(rows) if _filled(row) >= max(2, usual - 1))
+    first = _header_after_a_gap(head, rows, first) or first
     number, cells = head[first]
     verdict = not hints.headerless and _is_header(rows[first], rows[first + 1 :])
     if verdict is None:
@@ -92,6 +93,16 @@ def named_header(head: list[Record], hints: Hints) -> Record | None:
     return None
 
 
+def _header_after_a_gap(head: list[Record], rows: list[list[str]], first: int) -> int | None:
+    """Details of an export may fill as many cells as a row, but share no value with the rows."""
+    for index in range(first, min(len(rows), _MOST_TITLE_ROWS)):
+        if _has_a_repeat(rows[index], rows):
+            last = index - 1
+            follows_a_gap = last > first and head[last][0] > head[last - 1][0] + 1
+            return last if follows_a_gap and all(map(_could_be_a_name, rows[last])) else None
+    return None
+
+
 def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
     """Whether a row without any known name differs in kind from those below. None if that is open."""
     if row == [str(number) for number in range(len(row))]:  # as pandas names columns
@@ -99,12 +110,16 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
     columns = [[cell for cell in column if cell] for column in zip_longest(*below, fillvalue="")]
     pairs = [(cell, column) for cell, column in zip(row, columns, strict=False) if cell and column]
     numeric = [is_number(cell) for cell, column in pairs if all(map(is_number, column))]
-    if any(_recurs(row, column, below) for column in range(len(row))) or (numeric and all(numeric)):
+    if _has_a_repeat(row, below) or (numeric and all(numeric)):
         return False
     if numeric or all(map(_could_be_a_name, row)):
         return True
     is_stranger = any(len(column) >= 10 and min(Counter(column).values()) > 2 for _, column in pairs)
     return None if is_stranger else False
+
+
+def _has_a_repeat(row: list[str], rows: list[list[str]]) -> bool:
+    return any(_recurs(row, column, rows) for column in range(len(row)))
 
 
 def _recurs(row: list[str], column: int, rows: list[list[str]]) -> bool:

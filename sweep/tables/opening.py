@@ -71,6 +71,6 @@ def _open_file(path: Path, suffix: str, hints: Hints) -> Table:
         from sweep.tables.typed import open_parquet
 
         return open_parquet(path, hints)
-    if suffix in (".json", ".jsonl", ".ndjson") or start.startswith((b'{"', b'[{"')):
+    if suffix in (".json", ".jsonl", ".ndjson") or (suffix != ".txt" and start.startswith((b'{"', b'[{"'))):
         return open_json(path, hints)
     return open_delimited(path, hints, is_txt=suffix == ".txt")
