@@ -38,6 +38,7 @@ available_node_types:
 # By name, so that data and results in this folder stay here.
 file_mounts:
   ~/.promptsweep/source/cluster: cluster
+  ~/.promptsweep/source/promptsweep: promptsweep
   ~/.promptsweep/source/search_spaces: search_spaces
   ~/.promptsweep/source/sweep: sweep
   ~/.promptsweep/source/trainables: trainables

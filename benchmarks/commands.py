@@ -11,13 +11,22 @@ from typing import Any
 
 import pyarrow.parquet as pq
 
-from sweep.plan import Plan, Request, make_plan
+from search_spaces.axes import read_settings
+from sweep.plan import Plan, make_plan
+from sweep.request import Request
 
 
 def plan_of(space: str, task: str, model: str, seeds: Sequence[int], settings: Sequence[str]) -> Plan:
     data = os.environ.get("SWEEP_DATA_DIR")
     return make_plan(
-        Request(space, task, Path(data) if data else None, model=model, seeds=seeds, settings=settings)
+        Request(
+            space,
+            task,
+            Path(data) if data else None,
+            model=model,
+            seeds=seeds,
+            settings=read_settings(settings),
+        )
     )
 
 

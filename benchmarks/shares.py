@@ -18,11 +18,13 @@ from rich.console import Console
 
 from benchmarks.cases import save_tiny_model
 from benchmarks.nodes import head_without_cpus
+from search_spaces.axes import read_settings
 from sweep.chatter import diverted_chatter
 from sweep.cluster import joined
 from sweep.hardware import Share
 from sweep.pipeline import Sweep
-from sweep.plan import Request, make_plan
+from sweep.plan import make_plan
+from sweep.request import Request
 from trainables.ranking import Evaluation
 from trainables.trial import Report
 from trainables.tune import Worker
@@ -65,7 +67,7 @@ def measure(shares: int, trials: int, seconds: float) -> str:
                 "discrete",
                 "demo",
                 model=str(save_tiny_model(Path(scratch, "model"))),
-                settings=[f"lr={rates}", "label_words=w5,w6,w7,w8"],
+                settings=read_settings([f"lr={rates}", "label_words=w5,w6,w7,w8"]),
                 share=Share(cpus=1, gpus=1 / _PER_CARD),
                 search_only=True,
                 cluster=nodes,

@@ -14,6 +14,7 @@ auth:
 # By name, so that data and results in the clone stay there.
 file_mounts:
   ~/.promptsweep/source/cluster: cluster
+  ~/.promptsweep/source/promptsweep: promptsweep
   ~/.promptsweep/source/search_spaces: search_spaces
   ~/.promptsweep/source/sweep: sweep
   ~/.promptsweep/source/trainables: trainables

@@ -1,5 +1,6 @@
 """Space files: finding, reading and extending them."""
 
+from collections.abc import Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from trainables.errors import InputError, unknown_name
 
 _FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 BUILT_IN = [name for name in _FILES if not name.startswith("_")]  # the others exist only to be extended
+TRAITS = ("imbalanced", "named_labels")  # these may stand where a task's name does
 
 
 @dataclass(frozen=True)
@@ -19,24 +21,29 @@ class Space:
     name: str
     description: str = ""
     model: str | None = None
+    multilingual_model: str | None = None
     task: str | None = None
+    budget: str | None = None
     # Later layers overrule earlier ones. One that names tasks applies only to them.
     layers: tuple[tuple[list[str], Axes], ...] = ()
     inherited: int = 0  # how many of the layers a user's own file did not write
 
-    def axes(self, task: str, first_layer: int = 0) -> Axes:
-        applying = (axes for tasks, axes in self.layers[first_layer:] if not tasks or task in tasks)
+    def axes(self, names: Set[str], first_layer: int = 0) -> Axes:
+        """For the task and traits `names`."""
+        applying = (axes for tasks, axes in self.layers[first_layer:] if not tasks or names & set(tasks))
         return {key: axis for axes in applying for key, axis in axes.items()}
 
-    def own_keys(self, task: str) -> set[str]:
-        return set(self.axes(task, self.inherited))
+    def own_keys(self, names: Set[str]) -> set[str]:
+        return set(self.axes(names, self.inherited))
 
 
 class _SpaceFile(BaseModel, extra="forbid"):
     description: str = ""
     extends: str | None = None
     model: str | None = None
+    multilingual_model: str | None = None
     task: str | None = None
+    budget: str | None = None
     config: dict[str, Any] = {}
     tasks: dict[str, dict[str, Any]] = {}
 
@@ -79,7 +86,9 @@ def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()
         name=path.stem,
         description=file.description,
         model=file.model or base.model,
+        multilingual_model=file.multilingual_model or (None if file.model else base.multilingual_model),
         task=file.task or base.task,
+        budget=file.budget or base.budget,
         layers=(*base.layers, *layers),
         inherited=len(base.layers) + (len(layers) if name in _FILES else 0),
     )

@@ -2,9 +2,10 @@
 
 from sweep import command
 from sweep.final import final
+from sweep.predict import predict
 from sweep.run import run
 
-app = command.app_of(run, final)
+app = command.app_of(run, final, predict)
 
 if __name__ == "__main__":
     app()

@@ -1,5 +1,6 @@
 """`--budget`: the time that is left, shared equally among the seeds."""
 
+import math
 import re
 import time
 from dataclasses import dataclass, field
@@ -27,6 +28,10 @@ def parse_budget(text: str) -> float:
     return seconds
 
 
+def default_budget(on_gpu: bool) -> float:
+    return 180 if on_gpu else 300
+
+
 @dataclass
 class Budget:
     """Each seed runs one job at a time, so its allowance is the sum of its runs' seconds."""
@@ -35,6 +40,13 @@ class Budget:
     started: float  # by time.time()
     seeds: int
     workers: int
+    elastic: bool = False  # then each seed's first trial runs to its end, however long that takes
+    # What follows a seed's search, in multiples of its winner's training and of its test rows.
+    replays: float = 1
+    test_runs: float = 1
+    # The same for the refit that follows all seeds.
+    refit: float = 0
+    refit_rows: int = 0
     _usable: float | None = field(default=None, init=False)
 
     def seconds_for_next(
@@ -44,21 +56,25 @@ class Budget:
 
         Whichever trial wins is trained again up to its best update, and then predicts the test rows.
         """
+        if self.elastic and not searched:
+            self._usable_seconds(timing)
+            return math.inf
         per_update, per_row = (
             _quickest([timing, *searched], f"seconds_per_{unit}") for unit in ("update", "row")
         )
         overhead = 2 * per_update + len(split.dev) * per_row  # resetting, a last update and its evaluation
-        reserved = 2 * overhead + tests * len(split.test) * per_row  # for the timing trial, and for testing
+        rows = tests * self.test_runs * len(split.test) + self.refit_rows / self._turns
+        reserved = 2 * overhead + rows * per_row  # for the timing trial, and for testing
         usable = self._usable_seconds(timing)
         left = _SAFETY * usable / self._turns - reserved - sum(record.seconds for record in searched)
-        winner = winner_of(searched)
-        replay = winner.seconds_to_best if winner else 0
-        seconds = (min(left / 2, left - replay - overhead) if tests else left) - overhead
+        winner, replays = winner_of(searched), tests * self.replays + self.refit / self._turns
+        replay = replays * (winner.seconds_to_best + overhead) if winner else 0
+        seconds = min(left / (1 + replays), left - replay) - overhead
         if seconds >= overhead:
             return seconds
         if searched:
             return None
-        needed = (reserved + 4 * overhead) * self._turns / _SAFETY + self.seconds - usable
+        needed = (reserved + 2 * (1 + replays) * overhead) * self._turns / _SAFETY + self.seconds - usable
         raise SweepFailed(
             f"--budget is too short: a few updates and a test for each seed take about {needed:.0f} s. "
             "Raise it, or use a smaller model or fewer seeds."

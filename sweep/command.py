@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, TextIO, TypeVar
 
 import typer
 from rich.console import Console
@@ -32,6 +32,8 @@ Address = Annotated[
         envvar="RAY_ADDRESS", metavar="local|auto|HOST:PORT", help="The Ray cluster to join, if not local."
     ),
 ]
+Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1251. Default: detected.")]
+Sheet = Annotated[str | None, typer.Option(metavar="NAME|N", help="The workbook's sheet to read.")]
 Graphs = Annotated[bool, typer.Option("--cuda-graphs", help="Replay training steps as CUDA graphs.")]
 Json = Annotated[
     bool, typer.Option("--json", help="Print the summary as JSON, and all else to standard error.")
@@ -77,14 +79,16 @@ class Terminal:
             show_summary(summary, self.results)
 
 
+def console(stream: TextIO, quiet: bool = False) -> Console:
+    """Users' text is never read as markup, and paths and links are never broken across lines."""
+    plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False, "force_jupyter": False}
+    return Console(file=stream, soft_wrap=True, quiet=quiet, **plain)
+
+
 @contextmanager
 def terminal(as_json: bool) -> Iterator[Terminal]:
     """Turns expected failures into one message and an exit status."""
-    # Users' text is never read as markup, and paths and links are never broken across lines.
-    results, messages = (
-        Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
-        for stream in (sys.stdout, sys.stderr)
-    )
+    results, messages = console(sys.stdout), console(sys.stderr)
     try:
         with diverted_chatter() as log_to:
             yield Terminal(results, messages, log_to, as_json)

@@ -13,8 +13,9 @@ from search_spaces.axes import Axis, Range
 from search_spaces.space import BUILT_IN, load_space
 from sweep.data.draw import TOPIC_TRAIN
 from sweep.data.tasks import TASKS
+from sweep.display_rows import own_lines
 from sweep.plan import Plan
-from sweep.summary import Summary
+from sweep.summary import Spread, Summary
 from trainables.prompts import PROMPTS
 
 _LONG_ON_A_CPU = 5_000  # updates
@@ -23,7 +24,7 @@ _LONG_ON_A_CPU = 5_000  # updates
 def show_catalogue(console: Console) -> None:
     console.print("Spaces (default task)", style="bold")
     for space in map(load_space, BUILT_IN):
-        console.print(f"  {space.name:<26}{space.description} ({space.task})")
+        console.print(f"  {space.name:<26}{space.description} ({space.task or 'none'})")
     console.print("\nTasks (labels, metric)", style="bold")
     for task in TASKS.values():
         console.print(f"  {task.name:<12}{task.about} ({len(task.labels)}, {task.metric})")
@@ -36,9 +37,15 @@ def show_plan(plan: Plan, console: Console) -> None:
 
 
 def show_summary(summary: Summary, console: Console) -> None:
-    metric = summary.metric
+    metric, in_folds = summary.metric, summary.protocol == "folds"
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
-    for heading in ("seed", *summary.swept, "update", f"dev {metric}", f"test {metric}"):
+    for heading in (
+        "seed",
+        *summary.swept,
+        "update",
+        f"dev {metric}",
+        f"{'fold' if in_folds else 'test'} {metric}",
+    ):
         table.add_column(heading, justify="right", overflow="fold")
     for seed in summary.seeds:
         chosen = (_value(seed.config[key]) for key in summary.swept)
@@ -48,18 +55,26 @@ def show_summary(summary: Summary, console: Console) -> None:
     console.print()
 
     if summary.test:
-        spread = summary.test[metric]
-        over = "on one seed" if spread.std is None else f"± {spread.std:.1%} over {len(summary.seeds)} seeds"
-        console.print(f"Test {metric}: {spread.mean:.1%} {over}", style="bold")
+        console.print(_headline(summary, summary.test[metric]), style="bold")
+    if summary.test or summary.export:
+        console.print(summary.test_describes)
     else:
         source = shlex.quote(summary.out) if "behind" in summary.mlflow else summary.mlflow["run_id"]
-        console.print(f"To test the winners: python -m sweep.final --from {source}")
+        console.print(f"To test the winners and export a model: python -m sweep.final --from {source}")
     trials, finals = summary.trials, summary.finals
     console.print(
         f"Trials: {trials.trained} trained, {trials.reused} reused, {trials.failed} failed. "
         f"Final runs: {finals.trained} trained, {finals.reused} reused. {summary.seconds:.0f} s."
     )
     console.print(f"Results: {summary.out}")
+    if export := summary.export:
+        own_score = f"; its own test {metric} is {export.test[metric]:.1%}" if export.test else ""
+        console.print(f"Model:   {export.describes}{own_score}")
+        if summary.swept:
+            console.print(
+                f"         {', '.join(f'{key}={_value(export.config[key])}' for key in summary.swept)}"
+            )
+        console.print(f"         python -m sweep.predict --model {shlex.quote(export.path)} --input FILE")
     if "behind" in summary.mlflow:
         console.print(f"MLflow:  behind. Once {summary.mlflow['uri']} works, repeat the command to catch up.")
         return
@@ -70,15 +85,28 @@ def show_summary(summary: Summary, console: Console) -> None:
     )
 
 
+def _headline(summary: Summary, spread: Spread) -> str:
+    score = f"{summary.metric}: {spread.mean:.1%}"
+    if summary.protocol == "folds":
+        interval = " (95% interval {:.1%} to {:.1%})".format(*spread.interval) if spread.interval else ""
+        return f"Out-of-fold {score}{interval}"
+    over = "on one seed" if spread.std is None else f"± {spread.std:.1%} over {len(summary.seeds)} seeds"
+    return f"Test {score} {over}"
+
+
 def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     identity, grid, allocation, strategy = plan.identity, plan.grid, plan.allocation, plan.strategy
     yield "Sweep", f"{identity.space} on {identity.task} with {identity.model}"
     train_rows = sum(identity.shots or [TOPIC_TRAIN])
     source = plan.data_dir if identity.source == "files" else identity.source
-    if plan.splits:
-        split = next(iter(plan.splits.values()))
-        sizes = f"{len(split.train)} train, {len(split.dev)} dev and {len(split.test)} test rows per seed"
-        yield "Data", f"{sizes}, from {source}"
+    if plan.own:
+        train_rows = len(plan.split.train)
+        yield from own_lines(plan)
+    elif plan.splits:
+        sizes = (
+            f"{len(plan.split.train)} train, {len(plan.split.dev)} dev and {len(plan.split.test)} test rows"
+        )
+        yield "Data", f"{sizes} per seed, from {source}"
         if repeats := set().union(*(split.repeated_texts for split in plan.splits.values())):
             yield "", f"the published splits repeat {len(repeats)} of the test texts in train or dev"
     else:
@@ -91,9 +119,10 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
         else f" by {strategy.search}" + (" with ASHA" if strategy.scheduler == "asha" else "")
     )
     seeds = ", ".join(map(str, plan.grids))
-    then = (
-        "" if plan.search_only else ", each tested" if grid.size == 1 else ", then a test run for each seed"
-    )
+    then = ", each tested" if grid.size == 1 and not plan.own else ", then a test run for each seed"
+    if plan.repeats:
+        then = f", then the winner on seeds {seeds}, {', '.join(map(str, plan.repeats))}"
+    then *= plan.tests
     bound = "up to " if strategy.budget or (strategy.search == "auto" and per_seed > 1) else ""
     yield "Trials", f"{bound}{plan.trials} = {per_seed}{how} x seeds {seeds}{then}"
     for key in grid.varying(grid.points):
@@ -120,7 +149,8 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     steps = fmean(point.last_step(train_rows) for point in grid.points)
     updates = round((plan.trials - (reusable or 0)) * steps)
     if strategy.budget:
-        yield "", f"ends within {timedelta(seconds=round(strategy.budget))}, test runs included"
+        leeway = ", unless one trial a seed takes longer; --budget sets a firm limit" * strategy.elastic
+        yield "", f"ends within {timedelta(seconds=round(strategy.budget))}, test runs included{leeway}"
     elif allocation.device == "cpu" and strategy.search != "auto" and updates > _LONG_ON_A_CPU:
         yield (
             "",

@@ -15,7 +15,7 @@ from trainables import storage
 from trainables.errors import InputError
 from trainables.rows import digest
 
-RESULT_FILES = ("trials.parquet", "predictions.parquet", "summary.json")
+RESULT_FILES = ("trials.parquet", "predictions.parquet", "summary.json")  # the summary moves last
 
 
 class Identity(BaseModel, frozen=True):
@@ -26,11 +26,12 @@ class Identity(BaseModel, frozen=True):
     source: str
     model: str
     shots: tuple[int, ...] | None
+    columns: tuple[str, ...] | None = None  # of own rows: the texts', then the labels'
 
     @property
     def name(self) -> str:
         readable = re.sub(r"[^\w.-]+", "_", f"{self.space}-{self.task}-{Path(self.model).name}")
-        return f"{readable}-{digest(self.model_dump())[:6]}"
+        return f"{readable}-{digest(self.model_dump(exclude_defaults=True))[:6]}"
 
 
 class Manifest(storage.Stored, frozen=True):
@@ -45,6 +46,8 @@ class Folder:
         self.log = self.path / "sweep.log"
         self.search = self.path / "search.json"
         self.summary = self.path / "summary.json"
+        self.model = self.path / "model"
+        self.staged_model = self.path / ".model"  # until its summary is ready
         self._manifest = self.path / "sweep.json"
 
     def owner(self, identity: Identity) -> Manifest | None:
@@ -82,11 +85,13 @@ class Folder:
                 ) from error
             yield manifest or fresh
 
-    def archive_results(self) -> None:
+    def archive_results(self, model_too: bool) -> None:
         """Move the present results to the next `earlier/N`, or go on with a move that was interrupted."""
+        names = [name for name in ("model",) * model_too + RESULT_FILES if (self.path / name).exists()]
         places = (self.path / "earlier" / str(n) for n in count(1))
-        target = next(path for path in places if not (path / RESULT_FILES[-1]).exists())
+        target = next(
+            path for path in places if not any((path / name).exists() for name in (*names, RESULT_FILES[-1]))
+        )
         target.mkdir(parents=True, exist_ok=True)
-        for name in RESULT_FILES:
-            if (self.path / name).exists():
-                (self.path / name).rename(target / name)
+        for name in names:
+            (self.path / name).rename(target / name)

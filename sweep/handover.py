@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from search_spaces.grid import Grid
 from sweep.checkpoint import fetch_checkpoint
-from sweep.data.splits import load_splits
-from sweep.data.tasks import get_task
+from sweep.data.labelled import Reading
+from sweep.data.own import OwnData
 from sweep.folder import Folder, Manifest
 from sweep.hardware import Machine, Share
-from sweep.plan import Plan, allocation_for
+from sweep.plan import Plan, allocation_for, splits_of
 from sweep.search import Strategy
 from sweep.summary import Counts
 from trainables import storage
@@ -28,6 +28,10 @@ class Origin(storage.Stored, frozen=True):
     seeds: list[int]
     trials: Counts
     swept: list[str]
+    # Of own rows:
+    files: dict[str, str | None] = Field(default_factory=dict)  # by part; None for a DataFrame
+    reading: Reading = Reading()
+    repeats: tuple[int, ...] = ()
 
 
 class Winner(BaseModel, frozen=True):
@@ -65,7 +69,11 @@ def plan_finals(
         raise InputError(f"--data-dir does not apply: this search took its rows from {identity.source}.")
 
     data_dir = data_dir or origin.data_dir
-    splits = load_splits(get_task(identity.task), identity.source, data_dir, identity.shots, origin.seeds)
+    if None in origin.files.values():
+        raise InputError("This search read a DataFrame. Repeat its call to run() without search_only.")
+    files = {part: file for part, file in origin.files.items() if file}
+    own = OwnData.read(files, origin.reading) if files else None
+    splits = splits_of(identity, own, data_dir, [*origin.seeds, *origin.repeats])
     checkpoint = fetch_checkpoint(identity.model, origin.model_revision)
     if checkpoint.revision != origin.model_revision:
         raise InputError(f"The model {identity.model} has changed since the search. Run the search again.")
@@ -80,5 +88,15 @@ def plan_finals(
     share = share.model_copy(update={"precision": origin.precision})
     allocation = allocation_for(nodes, share, Strategy(), grids, splits, checkpoint)
     return Plan(
-        identity, data_dir, folder, grids, Strategy(), False, allocation, splits, checkpoint, bool(cluster)
+        identity,
+        data_dir,
+        folder,
+        grids,
+        Strategy(),
+        False,
+        allocation,
+        splits,
+        checkpoint,
+        bool(cluster),
+        own,
     )

@@ -5,18 +5,21 @@ import sys
 import time
 from collections.abc import Callable, Generator, Iterator, Sequence
 from contextlib import closing, contextmanager, nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO, TYPE_CHECKING, Any
 
 from rich import progress as bars
 from rich.console import Console
 
+from sweep.command import console
 from sweep.tables import columns
 from sweep.tables.opening import Source, file_of, open_table
 from sweep.tables.table import Hints, Table
 from sweep.tables.writing import Extended, reserved, write_delimited
 
 if TYPE_CHECKING:
+    from pandas import DataFrame
+
     from trainables.model import Model
 
 _SECONDS_BETWEEN_LINES = 10
@@ -33,7 +36,7 @@ def predict_file(
     input: Source,
     output: str | os.PathLike[str] | IO[str] | None = None,
     *,
-    text_columns: str | Sequence[str] = (),
+    text_column: str | Sequence[str] = (),
     encoding: str | None = None,
     sheet: str | None = None,
     precision: str = "auto",
@@ -44,31 +47,66 @@ def predict_file(
     The output's suffix names its format; a stream, by default standard output, gets CSV. `precision` applies
     to a model given by its folder. Progress goes to `messages`, by default standard error.
     """
-    messages = messages or Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    asked = (text_columns,) if isinstance(text_columns, str) else tuple(text_columns)
-    source = file_of(input)
+    messages, source = messages or console(sys.stderr), file_of(input)
     destination = (
         reserved(output, source)
         if isinstance(output, str | os.PathLike)
         else nullcontext(lambda content: write_delimited(content, output or sys.stdout))
     )
-    with destination as write:
-        if isinstance(model, str | os.PathLike):
-            from trainables.model import Model  # slow, so mistakes in the paths are refused before it
-
-            model = Model.load(model, precision=precision)
-        table = open_table(input, Hints(asked + model.text_columns, encoding=encoding, sheet=sheet))
-        texts = columns.text_columns(table, asked, model.text_columns)
-        messages.print(f"{table.origin} ({table.how}): {table.length:,} rows, texts in {' and '.join(texts)}")
-        added: dict[str, type] = dict.fromkeys(model.columns([]), float)
-        added["prediction"] = list if model.multilabel else str
-        predicted = Predicted()
-        with closing(_batches(model, table, texts, predicted, messages)) as batches:
-            write(Extended(table, added, batches))
+    predicted, hints = Predicted(), Hints(_names(text_column), encoding=encoding, sheet=sheet)
+    with (
+        destination as write,
+        _extended(_loaded(model, precision), input, hints, predicted, messages) as content,
+    ):
+        write(content)
     blank = f"; {predicted.without_text:,} had no text" if predicted.without_text else ""
     place = f" to {output}" if isinstance(output, str | os.PathLike) else ""
     messages.print(f"Wrote {predicted.rows:,} rows{place}{blank}.")
     return predicted
+
+
+def predict_frame(
+    model: "Model | str | os.PathLike[str]",
+    input: Source,
+    *,
+    text_column: str | Sequence[str] = (),
+    encoding: str | None = None,
+    sheet: str | None = None,
+    precision: str = "auto",
+) -> "DataFrame":
+    """The same rows as a new DataFrame. One that was given keeps its index and types."""
+    import pandas as pd
+
+    hints, silent = Hints(_names(text_column), encoding=encoding, sheet=sheet), Console(quiet=True)
+    with _extended(_loaded(model, precision), input, hints, Predicted(), silent) as content:
+        frame = pd.DataFrame(list(content.rows()), columns=content.header)
+    if not isinstance(input, pd.DataFrame):
+        return frame
+    renamed = {name: f"input_{name}" for name in content.added}
+    return input.rename(columns=renamed).assign(**{name: frame[name].array for name in content.added})
+
+
+def _names(columns: str | Sequence[str]) -> tuple[str, ...]:
+    return (columns,) if isinstance(columns, str) else tuple(columns)
+
+
+def _loaded(model: "Model | str | os.PathLike[str]", precision: str) -> "Model":
+    from trainables.model import Model  # slow, so mistakes in the paths are refused before it
+
+    return Model.load(model, precision=precision) if isinstance(model, str | os.PathLike) else model
+
+
+@contextmanager
+def _extended(
+    model: "Model", input: Source, asked: Hints, predicted: Predicted, messages: Console
+) -> Iterator[Extended]:
+    table = open_table(input, replace(asked, names=asked.names + model.text_columns))
+    texts = columns.text_columns(table, asked.names, model.text_columns)
+    messages.print(f"{table.origin} ({table.how}): {table.length:,} rows, texts in {' and '.join(texts)}")
+    added: dict[str, type] = dict.fromkeys(model.columns([]), float)
+    added["prediction"] = list if model.multilabel else str
+    with closing(_batches(model, table, texts, predicted, messages)) as batches:
+        yield Extended(table, added, batches)
 
 
 def _batches(

@@ -12,13 +12,15 @@ from trainables.ranking import Evaluation, best_evaluation, merit
 
 class Record(storage.Stored, frozen=True):
     key: str
-    stage: Literal["search", "final"]
+    stage: Literal["search", "final", "export"]  # the run that only makes the model is not stored
     # Pruned: ended by a scheduler. Diverged: the loss was not finite. Crashed: the worker raised or died.
     status: Literal["complete", "pruned", "diverged", "crashed"]
     reason: str | None = None
     seed: int
     config: TrialConfig
     curve: tuple[Evaluation, ...] = ()
+    label_words: tuple[str, ...] | None = None  # if they were searched for
+    dev_logits: list[list[float]] | None = None  # at the best evaluation, for own rows
     test: dict[str, float] | None = None
     test_probabilities: list[list[float]] | None = None
     seconds: float = 0.0

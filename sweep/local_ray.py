@@ -20,6 +20,7 @@ WORKER_ENVIRONMENT = {
 _ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # despite its name, this confines Ray to loopback on Linux too
     "RAY_USAGE_STATS_ENABLED": "0",
+    "RAY_worker_niceness": "0",  # at Ray's 15, any other busy program would all but stop the trials
     **WORKER_ENVIRONMENT,
 }
 # Runs its arguments, and has Linux kill them (prctl option 1, signal 9) when the parent dies.

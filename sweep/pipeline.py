@@ -1,17 +1,21 @@
 """Carries out a plan: search, select, test, and write the results."""
 
 import logging
+import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from rich.console import Console
 
 from sweep.backlog import Backlog
 from sweep.budget import Budget
+from sweep.choice import growth
+from sweep.data.labelled import Reading
+from sweep.export import Exporter
 from sweep.folder import Manifest
 from sweep.handover import FinishedSearch, Origin, Winner, read_search
 from sweep.ledger import Record
@@ -20,7 +24,17 @@ from sweep.plan import Plan
 from sweep.progress import Progress
 from sweep.protocol import SeedRun
 from sweep.recorder import Recorder
-from sweep.summary import Counts, Outline, SeedResult, Summary, records_hash, save_results, spreads
+from sweep.results import save_results
+from sweep.summary import (
+    Counts,
+    Export,
+    Outline,
+    SeedResult,
+    Summary,
+    described,
+    held_out_scores,
+    records_hash,
+)
 from sweep.tracking import Tracker
 from trainables import storage
 from trainables.errors import SweepFailed, first_line, resumable
@@ -46,23 +60,30 @@ class Sweep:
         tracker = Tracker()
         with self._claimed(tracker) as (manifest, mirror):
             runs, trained = self._run_seeds(lambda record: mirror.add(partial(tracker.log_record, record)))
-            trials = [record for run in runs for record in run.trials]
+            trials = self._trials_of(runs)
             winners = [self._usable(run.seed, run.winner, run.trials) for run in runs]
             search = self.earlier or self._hand_over(manifest, trials, winners, trained)
-            finals = [self._usable(run.seed, run.final, [run.final]) for run in runs if run.final]
+            finals = [self._usable(final.seed, final, [final]) for run in runs for final in run.finals]
             counts = search.origin.trials
             if self.earlier:
                 counts = counts.model_copy(update={"trained": 0, "reused": counts.planned})
-                trials = self._with_earlier_trials(trials)
             else:
                 mirror.add(partial(tracker.mark_winners, search.origin, winners))
 
+            card, model = (None, None) if plan.search_only else runs[0].exporter.result()
             summary = Summary(
                 **Outline.of(plan, counts).model_dump(),
                 finals=Counts.of(finals, trained),
                 swept=search.origin.swept,
-                seeds=[SeedResult.of(record) for record in finals or winners],
-                test=spreads([final.test or {} for final in finals]) if finals else None,
+                seeds=[
+                    SeedResult.of(winner, final)
+                    for run, winner in zip(runs, winners, strict=True)
+                    for final in run.finals or [None]  # type: ignore[list-item]
+                ],
+                protocol=plan.protocol,
+                test=held_out_scores(plan, finals),
+                test_describes=described(plan),
+                export=Export.of(plan, card, finals) if card else None,
                 model_revision=plan.inputs.checkpoint.revision,
                 precision=plan.allocation.precision,
                 records=records_hash([*trials, *finals]),
@@ -70,9 +91,11 @@ class Sweep:
                 out=str(plan.folder.path),
                 mlflow=tracker.whereabouts,
             )
-            save_results(plan, summary, trials, winners, finals)  # before any wait for MLflow
+            save_results(plan, summary, trials, winners, finals, model)  # before any wait for MLflow
             mirror.add(partial(tracker.log_summary, summary))
             mirror.add(partial(tracker.close_sweep, "FINISHED"))
+            if card:
+                mirror.add(partial(tracker.log_model, plan.folder.model, card))
             mirror.catch_up()
             state = tracker.whereabouts | ({"behind": mirror.error} if mirror.error else {})
             if state != summary.mlflow:
@@ -114,19 +137,18 @@ class Sweep:
         self.console.print(f"MLflow is failing; the sweep goes on without it for now. The cause: {reason}")
 
     def _run_seeds(self, mirror: Callable[[Record], None]) -> tuple[list[SeedRun], set[str]]:
-        plan, budget = self.plan, None
-        if seconds := plan.strategy.budget:
-            workers = plan.allocation.at_once(plan.allocation.gpu_shares()[-1])
-            budget = Budget(seconds, self.started, len(plan.grids), workers)
-        runs = [SeedRun(plan, seed, budget) for seed in plan.grids]
-        progress = Progress(plan.metric, lambda: sum(run.most_runs for run in runs), self.console)
+        plan, budget = self.plan, self._budget()
+        exporter = Exporter(plan, lambda: self._trials_of(runs))
+        runs: list[SeedRun] = [SeedRun(plan, seed, exporter, budget) for seed in plan.grids]
+        refits = bool(plan.own) and not plan.search_only
+        progress = Progress(plan.metric, lambda: sum(run.most_runs for run in runs) + refits, self.console)
 
         def on_record(record: Record) -> None:
             mirror(record)
             progress.on_record(record)
 
-        recorder = Recorder(plan, on_record)
-        backlog = Backlog((run.flow() for run in runs), recorder.look_up)
+        recorder = Recorder(plan, exporter, on_record)
+        backlog = Backlog((run.flow(runs) for run in runs), recorder.look_up)
         if not backlog.finished:
             self._check_model()
             from sweep.executor import execute  # a sweep that has nothing to train never loads Tune
@@ -135,13 +157,30 @@ class Sweep:
                 execute(plan, backlog, recorder, progress)
         return runs, recorder.trained
 
-    def _with_earlier_trials(self, winners: list[Record]) -> list[Record]:
-        """All trials of the search that chose these winners, as far as the folder still has them."""
+    def _budget(self) -> Budget | None:
+        plan, strategy = self.plan, self.plan.strategy
+        if not strategy.budget:
+            return None
+        workers = plan.allocation.at_once(plan.allocation.gpu_shares()[-1])
+        split, waves = plan.split, math.ceil((1 + len(plan.repeats)) / workers)
+        budget = Budget(strategy.budget, self.started, len(plan.grids), workers, strategy.elastic)
+        budget.test_runs = waves
+        budget.replays = waves * growth(len(split.train), len(split.train) + split.refits * len(split.dev))
+        if plan.own and not plan.search_only:
+            budget.refit = growth(len(split.train), len(plan.own.all_rows))
+            budget.refit_rows = len(plan.own.rows("test"))
+        return budget
+
+    def _trials_of(self, runs: list[SeedRun]) -> list[Record]:
+        trials = [record for run in runs for record in run.trials]
+        return list({record.key: record for record in [*self._earlier_trials, *trials]}.values())
+
+    @cached_property
+    def _earlier_trials(self) -> list[Record]:
+        """All trials of the search whose winners are being tested, as far as the folder still has them."""
         folder = self.plan.folder
-        keys = read_search(folder.path).trial_keys if folder.search.exists() else ()
-        return list(
-            {record.key: record for record in [*map(folder.ledger.get, keys), *winners] if record}.values()
-        )
+        keys = read_search(folder.path).trial_keys if self.earlier and folder.search.exists() else ()
+        return [record for record in map(folder.ledger.get, keys) if record]
 
     def _usable(self, seed: int, record: Record | None, attempts: list[Record]) -> Record:
         if record and not record.failed:
@@ -165,6 +204,9 @@ class Sweep:
             seeds=list(plan.grids),
             trials=Counts.of(trials, trained),
             swept=plan.grid.varying([record.config for record in trials]),
+            files=plan.own.files if plan.own else {},
+            reading=plan.own.reading if plan.own else Reading(),
+            repeats=tuple(plan.repeats),
         )
         search = FinishedSearch(
             origin=origin,

@@ -1,46 +1,28 @@
 """From what the user asked for to what will run. Every mistake that can be seen beforehand is raised here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
-from search_spaces.axes import Axes, Range, read_settings
 from search_spaces.grid import Grid
-from search_spaces.space import Space, load_space
+from search_spaces.space import load_space
 from sweep.checkpoint import Checkpoint, fetch_checkpoint, model_name
 from sweep.data.draw import Split
+from sweep.data.folds import Protocol, own_splits, protocol_of
+from sweep.data.own import OwnData
 from sweep.data.splits import LOCAL_SOURCES, load_splits, source_of
 from sweep.data.tasks import Task, get_task
 from sweep.folder import Folder, Identity
 from sweep.hardware import Allocation, Machine, Share, allocate
+from sweep.ledger import Record
 from sweep.memory import ModelSize, trial_bytes
+from sweep.request import DEFAULT_SPACE, Request
 from sweep.search import Strategy
 from trainables.config import TrialConfig
 from trainables.errors import InputError
-from trainables.template import kinds_in
+from trainables.rows import NO_ROWS, Rows
+from trainables.template import TEXT_SLOTS
 from trainables.trial import Trial
-
-QUICK_MODEL = "distilbert/distilroberta-base"
-_QUICK_MULTILINGUAL_MODEL = "FacebookAI/xlm-roberta-base"
-_QUICK_AXES: Axes = {"lr": (1e-5, 1e-4), "batch_size": (8,), "max_steps": (30,), "eval_every": (10,)}
-
-
-@dataclass(frozen=True)
-class Request:
-    space: str
-    task: str | None = None
-    data_dir: Path | None = None
-    source: str | None = None
-    shots: Sequence[int] | None = None
-    model: str | None = None
-    seeds: Sequence[int] | None = None
-    settings: Sequence[str] = ()
-    strategy: Strategy = field(default_factory=Strategy)
-    share: Share = field(default_factory=Share)
-    quick: bool = False
-    search_only: bool = False
-    out: Path | None = None
-    cluster: Sequence[Machine] = ()  # the nodes of the one that has been joined
 
 
 @dataclass(frozen=True)
@@ -55,13 +37,16 @@ class Inputs:
         split = self.splits[seed]
         return Trial(config, split.train, split.dev, seed, self.checkpoint.revision, self.precision)
 
+    def refit(self, seed: int, config: TrialConfig, rows: Rows) -> Trial:
+        return Trial(config, rows, NO_ROWS, seed, self.checkpoint.revision, self.precision)
+
 
 @dataclass(frozen=True)
 class Plan:
     identity: Identity
     data_dir: Path | None
     folder: Folder
-    grids: dict[int, Grid]  # by seed
+    grids: dict[int, Grid]  # of each seed that searches
     strategy: Strategy
     search_only: bool
     allocation: Allocation
@@ -69,14 +54,38 @@ class Plan:
     splits: dict[int, Split] | None
     checkpoint: Checkpoint | None
     on_cluster: bool
+    own: OwnData | None
 
     @property
     def task(self) -> Task:
-        return get_task(self.identity.task)
+        return self.own.task if self.own else get_task(self.identity.task)
+
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        return self.own.labelled.text_columns if self.own else TEXT_SLOTS[: 1 + self.task.is_pair]
+
+    @property
+    def protocol(self) -> Protocol:
+        return protocol_of(self.own.labelled, self.identity.shots) if self.own else "seeds"
+
+    @property
+    def tests(self) -> bool:
+        return not self.search_only and self.protocol != "no_estimate"
+
+    @property
+    def repeats(self) -> list[int]:
+        """The seeds that do not search, but run the first one's winner."""
+        return [seed for seed in self.splits or () if seed not in self.grids]
 
     @property
     def grid(self) -> Grid:
         return next(iter(self.grids.values()))
+
+    @property
+    def split(self) -> Split:
+        """The first seed's, which the others' resemble."""
+        assert self.splits
+        return next(iter(self.splits.values()))
 
     @property
     def metric(self) -> str:
@@ -90,6 +99,10 @@ class Plan:
     def inputs(self) -> Inputs:
         assert self.splits and self.checkpoint, "a dry run's plan cannot be run"
         return Inputs(self.splits, self.checkpoint, self.allocation.precision)
+
+    def threads_to_repeat(self, trial: Record) -> int:
+        """Sums round differently on another number of threads."""
+        return min(int(trial.provenance["threads"]), self.allocation.most_cpus)
 
     def reusable_trials(self) -> int | None:
         """How many search trials the ledger holds already, or None if only running would tell."""
@@ -107,57 +120,62 @@ class Plan:
 
 
 def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
-    space = load_space(request.space)
-    task_name = request.task or space.task
-    if not task_name:
-        raise InputError(f"The space {space.name} names no task. Pass --task.")
-    task = get_task(task_name)
-    quick_model = _QUICK_MULTILINGUAL_MODEL if task.multilingual else QUICK_MODEL
-    model = request.model or (quick_model if request.quick else space.model)
-    if not model:
-        raise InputError(f"The space {space.name} names no model. Pass --model.")
-    grid = _make_grid(space, task, request)
-    seeds = _checked_seeds(request.seeds or task.seeds)
-    data_dir = request.data_dir and request.data_dir.expanduser().resolve()
+    space, own = load_space(request.space or DEFAULT_SPACE), request.own_data()
+    task = own.task if own else request.built_in_task(space)
+    model, grid = request.model_for(space, task), request.grid_for(space, task, own)
+    nodes, share = request.cluster or [Machine.detect()], request.share
+    strategy = request.strategy_for(space, share.uses_gpu(nodes))
+    strategy.check(grid)
+    seeds = request.seeds_for(task)
+    data_dir = request.data_dir.expanduser().resolve() if request.data_dir and not own else None
     identity = Identity(
         space=space.name,
         task=task.name,
-        source=source_of(task, request.source, data_dir),
+        source=own.source if own else source_of(task, request.source, data_dir),
         model=model_name(model),
-        shots=_shots_per_class(request.shots, task),
+        shots=request.shots_for(task),
+        columns=own.labelled.text_columns + own.labelled.label_columns if own else None,
     )
     folder = Folder(request.out or Path("runs") / identity.name)
     folder.owner(identity)
-    nodes = request.cluster or [Machine.detect()]
-    share = request.share
     share.check(nodes)
     if request.cluster and not share.precision and (latest := folder.ledger.latest()):
         # Other nodes may be up by now, and their best precision would train everything again.
         share = share.model_copy(update={"precision": latest.provenance["precision"]})
 
     splits = checkpoint = None
-    if not dry_run or identity.source in LOCAL_SOURCES:
-        splits = load_splits(task, identity.source, data_dir, identity.shots, seeds)
+    if not dry_run or own or identity.source in LOCAL_SOURCES:
+        splits = splits_of(identity, own, data_dir, seeds)
     try:
         checkpoint = fetch_checkpoint(identity.model, offline=dry_run)
     except InputError:
         if not dry_run or Path(identity.model).is_absolute():  # a dry run may lack a download, not a folder
             raise
 
-    grids = dict.fromkeys(seeds, grid)
-    allocation = allocation_for(nodes, share, request.strategy, grids, splits, checkpoint)
+    one_search = own and protocol_of(own.labelled, identity.shots) == "one_search"
+    grids = dict.fromkeys(seeds[:1] if one_search else splits or seeds, grid)
+    allocation = allocation_for(nodes, share, strategy, grids, splits, checkpoint)
     return Plan(
         identity,
         data_dir,
         folder,
         grids,
-        request.strategy,
+        strategy,
         request.search_only,
         allocation,
         splits,
         checkpoint,
         bool(request.cluster),
+        own,
     )
+
+
+def splits_of(
+    identity: Identity, own: OwnData | None, data_dir: Path | None, seeds: Sequence[int]
+) -> dict[int, Split]:
+    if own:
+        return own_splits(own.labelled, identity.shots, seeds)
+    return load_splits(get_task(identity.task), identity.source, data_dir, identity.shots, seeds)
 
 
 def allocation_for(
@@ -176,66 +194,5 @@ def allocation_for(
             for seed, grid in grids.items()
             for point in grid.points
         }
-    trials = sum(map(strategy.trials_at_once, grids.values()))
+    trials = max(sum(map(strategy.trials_at_once, grids.values())), len(splits or ()))
     return allocate(nodes, share, trials, needs, checkpoint.weight_bytes if checkpoint else 0)
-
-
-def _make_grid(space: Space, task: Task, request: Request) -> Grid:
-    settings = read_settings(request.settings)
-    for names, _ in space.layers:
-        for name in names:
-            get_task(name)  # a misspelt one would otherwise just never apply
-    axes: Axes = {key: (value,) for key, value in task.defaults.items()} | space.axes(task.name)
-    as_written = Grid(axes)
-    if request.quick:
-        axes = {key: (axis.low if isinstance(axis, Range) else axis[0],) for key, axis in axes.items()}
-        axes |= _QUICK_AXES
-    grid = Grid(axes | settings)
-    # An option may overrule a file's key, as max_steps does epochs. Any other idle key is a mistake.
-    idle_in_file = grid.inert(space.own_keys(task.name))
-    idle = grid.inert(settings) | (idle_in_file and as_written.inert(idle_in_file))
-    if idle:
-        key, reason = min(idle.items())
-        raise InputError(f"{key} would have no effect, because {reason}. Change that, or leave {key} out.")
-    request.strategy.check(grid)
-    _check_against_task(grid, task)
-    return grid
-
-
-def _check_against_task(grid: Grid, task: Task) -> None:
-    if "metric" in grid.swept:
-        raise InputError("metric takes one value: trials scored by different metrics cannot be ranked.")
-    if (metric := grid.points[0].metric) not in task.metrics:
-        raise InputError(f"{task.name} has no metric {metric}. Choose from: {', '.join(task.metrics)}.")
-    for template in {point.template for point in grid.points}:
-        if task.is_pair != ("text2" in kinds_in(template)):
-            need = (
-                "pairs, so its template needs"
-                if task.is_pair
-                else "single texts, so its template cannot have"
-            )
-            raise InputError(f"{task.name} has {need} {{text2}}.")
-    for words in {point.label_words for point in grid.points}:
-        if len(words) != len(task.labels):
-            raise InputError(
-                f"label_words has {len(words)} words, but {task.name} needs one for each of "
-                f"{', '.join(task.labels)}."
-            )
-
-
-def _checked_seeds(seeds: Sequence[int]) -> Sequence[int]:
-    if len(set(seeds)) < len(seeds):
-        raise InputError("--seeds names a seed twice, which would count one run as two.")
-    if not all(0 <= seed < 2**31 for seed in seeds):
-        raise InputError(f"--seeds takes whole numbers from 0 to {2**31 - 1}.")
-    return seeds
-
-
-def _shots_per_class(shots: Sequence[int] | None, task: Task) -> tuple[int, ...] | None:
-    if shots is None:
-        return (task.shots,) * len(task.labels) if task.shots else None
-    if len(shots) not in (1, len(task.labels)) or min(shots) < 1:
-        raise InputError(
-            f"--shots takes one count of at least 1, or one for each of {', '.join(task.labels)}."
-        )
-    return tuple(shots) * (len(task.labels) // len(shots))

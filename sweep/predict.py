@@ -24,8 +24,8 @@ def predict(
         list[str] | None,
         Option(metavar="NAME|N", help="Twice for a pair. Default: the one that the model was trained on."),
     ] = None,
-    encoding: Annotated[str | None, Option(metavar="NAME", help="Such as cp1251. Default: detected.")] = None,
-    sheet: Annotated[str | None, Option(metavar="NAME|N", help="The workbook's sheet to read.")] = None,
+    encoding: command.Encoding = None,
+    sheet: command.Sheet = None,
     precision: Annotated[
         Literal["auto", "bf16", "fp16", "fp32"], Option(help="auto is that of training, where it is native.")
     ] = "auto",
@@ -42,7 +42,7 @@ def predict(
                 model,
                 source,
                 output or stream,
-                text_columns=text_column or (),
+                text_column=text_column or (),
                 encoding=encoding,
                 sheet=sheet,
                 precision=precision,

@@ -66,7 +66,7 @@ class Progress:
             return
         self._finished.add(record.key)
         self._under_way.pop(_run_of(record.seed, record.config), None)
-        if record.status == "complete":
+        if record.status == "complete" and record.best.dev:
             self._best = max(self._best or 0, record.best.dev[self._metric])
         self._redraw()
         if self._task is not None and (record.failed or not self._console.is_terminal):

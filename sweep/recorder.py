@@ -7,6 +7,7 @@ from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
+from sweep.export import Exporter
 from sweep.ledger import Record
 from sweep.plan import Plan
 from trainables.class_loss import probabilities
@@ -15,9 +16,9 @@ from trainables.trial import ENGINE, Job, Report
 
 
 class Recorder:
-    def __init__(self, plan: Plan, on_record: Callable[[Record], None]) -> None:
+    def __init__(self, plan: Plan, exporter: Exporter, on_record: Callable[[Record], None]) -> None:
         self.trained: set[str] = set()  # the keys that this command has run
-        self._plan = plan
+        self._plan, self._exporter = plan, exporter
         self._ledger = plan.folder.ledger
         self._on_record = on_record
         self._search = repr([plan.strategy, sorted(plan.grid.axes.items())])
@@ -27,6 +28,8 @@ class Recorder:
     def key(self, job: Job) -> str:
         if not job.is_final:
             return job.trial.key
+        if job.is_export:
+            return digest([job.trial.key, "export"])
         return digest([job.trial.key, self._test_rows(job).fingerprint])
 
     def look_up(self, job: Job) -> Record | None:
@@ -40,13 +43,25 @@ class Recorder:
         return record
 
     def add(self, job: Job, report: Report) -> Record:
+        record = self._add(job, report)
+        if report.weights:
+            self._exporter.receive(job, report, record)
+        return record
+
+    def _add(self, job: Job, report: Report) -> Record:
         status = "diverged" if report.failure else "complete" if report.done else "pruned"
         facts: dict[str, Any] = {
             "status": status,
             "reason": report.failure,
             "curve": report.curve,
             "seconds": report.seconds,
+            "label_words": report.label_words,
         }
+        if job.is_export:
+            self._on_record(record := self._record(job, report.worker, **facts))
+            return record
+        if self._plan.own and report.dev_logits is not None:
+            facts["dev_logits"] = report.dev_logits.tolist()
         if report.out_of_time:  # a complete run of another config, which this search will ask for as `job`
             step = report.curve[-1].step
             trial = replace(job.trial, config=job.trial.config.model_copy(update={"stop_after": step}))
@@ -87,11 +102,11 @@ class Recorder:
             "model_revision": trial.model_revision,
             "precision": trial.precision,
         }
-        if job.is_final:
+        if job.is_final and not job.is_export:
             provenance["test_rows"] = self._test_rows(job).fingerprint
         return Record(
             key=self._cut_short_key(job) if facts["status"] == "pruned" else self.key(job),
-            stage="final" if job.is_final else "search",
+            stage="export" if job.is_export else "final" if job.is_final else "search",
             seed=trial.seed,
             config=trial.config,
             finished_at=time.time(),

@@ -1,19 +1,43 @@
 """`python -m sweep.run`"""
 
 import time
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Option
 
 from sweep import command
-from trainables.errors import InputError
 
 
 def run(
+    train: Annotated[
+        str | None, Option(metavar="FILE", help="Your labelled rows: CSV, JSON, Parquet, xlsx or hub:NAME.")
+    ] = None,
+    dev: Annotated[
+        str | None, Option(metavar="FILE", help="Rows that pick the winner. Default: some of --train.")
+    ] = None,
+    test: Annotated[
+        str | None, Option(metavar="FILE", help="Rows that score it. Default: five folds of --train.")
+    ] = None,
+    text_column: Annotated[
+        list[str] | None, Option(metavar="NAME|N", help="Twice for a pair. Default: inferred.")
+    ] = None,
+    label_column: Annotated[
+        list[str] | None, Option(metavar="NAME|N", help="Repeat it for 0/1 columns. Default: inferred.")
+    ] = None,
+    label_separator: Annotated[
+        str | None, Option(metavar="TEXT|none", help="What stands between the labels of one row.")
+    ] = None,
+    encoding: command.Encoding = None,
+    sheet: command.Sheet = None,
+    template: Annotated[
+        str | None, Option(metavar="TEXT", help="The prompt, such as '{text} It was {mask}.'")
+    ] = None,
+    label_words: Annotated[
+        str | None, Option(metavar="A,B[,...]", help="In label order. Default: the names, or searched for.")
+    ] = None,
     space: Annotated[
-        str | None, Option(metavar="NAME|FILE.yaml", help="What to try, such as dart_scl.")
+        str | None, Option(metavar="NAME|FILE.yaml", help="What to try, such as dart_scl. Default: auto.")
     ] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="A built-in task. Default: the space's.")] = None,
     data_dir: Annotated[
@@ -38,7 +62,7 @@ def run(
     ] = None,
     search: Annotated[
         Literal["grid", "optuna", "auto"] | None,
-        Option(help="How to choose the trials. Default: grid, or auto with --quick or --budget."),
+        Option(help="How to choose the trials. Default: grid, or auto with --quick or a budget."),
     ] = None,
     trials: Annotated[
         int | None, Option(metavar="N", help="Optuna's trials for each seed. Default: 20.")
@@ -69,48 +93,53 @@ def run(
     as_json: command.Json = False,
     listing: Annotated[bool, Option("--list", help="Show the built-in spaces and tasks.")] = False,
 ) -> None:
-    """Search a space on dev rows, then test each seed's winner."""
+    """Search a space on dev rows, test each seed's winner, and export a model."""
     started = time.time()
     with command.terminal(as_json) as terminal:
-        from sweep.budget import parse_budget
-        from sweep.cluster import joined
-        from sweep.display import show_catalogue, show_plan
-        from sweep.pipeline import Sweep
-        from sweep.plan import Request, make_plan
-        from sweep.search import Strategy
-        from sweep.summary import Counts, Outline
+        from search_spaces.axes import read_settings
+        from sweep.data.labelled import Reading
+        from sweep.display import show_catalogue
+        from sweep.launch import launch, rehearse
+        from sweep.request import Request
 
         if listing:
             show_catalogue(terminal.results)
             return
-        if space is None:
-            raise InputError("Say what to try, as in --space dart_scl. --list shows the choices.")
-        default_search = "auto" if budget or (quick and scheduler == "none") else "grid"
-        seconds = None if budget is None else parse_budget(budget)
+        prompt = {"template": template, "label_words": label_words}
+        named = [f"{key}={value}" for key, value in prompt.items() if value is not None]
+        files = {"train": train, "dev": dev, "test": test}
         request = Request(
             space=space,
             task=task,
             data_dir=data_dir,
             source=source,
+            own={part: file for part, file in files.items() if file is not None},
+            reading=Reading(
+                text_columns=tuple(text_column or ()),
+                label_columns=tuple(label_column or ()),
+                label_separator=label_separator,
+                encoding=encoding,
+                sheet=sheet,
+            ),
             shots=command.integers("--shots", shots),
             model=model,
             seeds=command.integers("--seeds", seeds),
-            settings=settings or (),
-            strategy=Strategy(search or default_search, trials, scheduler, seconds),
+            settings=read_settings([*named, *(settings or ())]),
+            search=search,
+            trials=trials,
+            scheduler=scheduler,
+            budget=budget,
             share=command.share(cpus_per_trial, gpus_per_trial, cuda_graphs, precision),
             quick=quick,
             search_only=search_only,
             out=out,
         )
-        with joined(address, terminal.messages.print) as cluster:
-            with terminal.waiting("Getting the data and the model"):
-                plan = make_plan(replace(request, cluster=cluster), dry_run=dry_run)
-            show_plan(plan, terminal.plan)
-            if not dry_run:
-                terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, started=started).run())
-            elif as_json:
-                counts = Counts(planned=plan.trials, reused=plan.reusable_trials())
-                terminal.print_json(Outline.of(plan, counts))
+        if not dry_run:
+            terminal.print_summary(launch(request, address, terminal, started))
+            return
+        outline = rehearse(request, address, terminal)
+        if as_json:
+            terminal.print_json(outline)
 
 
 if __name__ == "__main__":

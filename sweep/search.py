@@ -1,7 +1,7 @@
 """Which configs one seed tries. A search yields a round of configs and is sent their records."""
 
 from collections.abc import Generator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from search_spaces.axes import Range, is_integer
@@ -27,6 +27,7 @@ class Strategy:
     trials: int | None = None
     scheduler: str = "none"
     budget: float | None = None  # seconds
+    elastic: bool = field(default=False, repr=False)  # whether the budget yields to each seed's first trial
 
     def check(self, grid: Grid) -> None:
         if self.search != "optuna" and self.trials is not None:

@@ -1,21 +1,18 @@
-"""What a sweep hands back: `summary.json`, `trials.parquet` and `predictions.parquet`."""
+"""What a sweep hands back, and stores as `summary.json`."""
 
 import statistics
 from collections.abc import Sequence, Set
-from itertools import compress
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
+from sweep.data.folds import FEWEST_OF_A_CLASS, FEWEST_ROWS, Protocol
 from sweep.ledger import Record
 from sweep.plan import Plan
 from trainables import storage
-from trainables.class_loss import decisions
-from trainables.rows import digest, membership, sides
-from trainables.template import TEXT_SLOTS
+from trainables.card import Card
+from trainables.rows import digest
 
 
 class Counts(BaseModel, frozen=True):
@@ -39,18 +36,52 @@ class SeedResult(BaseModel, frozen=True):
     test: dict[str, float] | None
 
     @classmethod
-    def of(cls, record: Record) -> "SeedResult":
-        best, config = record.best, record.config.model_dump(mode="json")
-        return cls(seed=record.seed, config=config, step=best.step, dev=best.dev, test=record.test)
+    def of(cls, winner: Record, final: Record | None) -> "SeedResult":
+        run = final if final and final.best.dev else winner  # a refit has no dev rows left
+        config = winner.config.model_dump(mode="json")
+        if run.label_words:
+            config["label_words"] = list(run.label_words)
+        return cls(
+            seed=run.seed,
+            config=config,
+            step=run.best.step,
+            dev=run.best.dev,
+            test=final.test if final else None,
+        )
 
 
 class Spread(BaseModel, frozen=True):
     mean: float
     std: float | None  # the sample standard deviation, which one seed does not have
+    interval: tuple[float, float] | None = Field(default=None, exclude_if=lambda ends: ends is None)  # 95%
 
     @classmethod
     def of(cls, values: Sequence[float]) -> "Spread":
         return cls(mean=statistics.fmean(values), std=statistics.stdev(values) if len(values) > 1 else None)
+
+
+class Export(BaseModel, frozen=True):
+    path: str
+    describes: str
+    config: dict[str, Any]
+    seed: int
+    rows: int
+    updates: int
+    temperature: float
+    test: dict[str, float] | None  # of this very model
+
+    @classmethod
+    def of(cls, plan: Plan, card: Card, finals: Sequence[Record]) -> "Export":
+        facts = card.model_dump(
+            mode="json", include={"config", "seed", "rows", "updates", "temperature", "test"}
+        )
+        describes = f"the config with the best mean dev score, refitted on all {card.rows} rows"
+        if not plan.own:
+            describes = f"the final run of seed {card.seed}, whose winner has the best dev score"
+            facts["test"] = next(final.test for final in finals if final.seed == card.seed)
+        elif card.test:
+            describes += " outside the test file"
+        return cls(path=str(plan.folder.model), describes=describes, **facts)
 
 
 class Outline(storage.Stored, frozen=True):
@@ -73,7 +104,10 @@ class Summary(Outline, frozen=True):
     finals: Counts
     swept: list[str]
     seeds: list[SeedResult]
+    protocol: Protocol = "seeds"
     test: dict[str, Spread] | None
+    test_describes: str = ""  # which models `test` is about, or why there is none
+    export: Export | None = None
     model_revision: str
     precision: str
     records: str  # a hash of the records behind this summary
@@ -86,60 +120,35 @@ def spreads(scores: Sequence[dict[str, float]]) -> dict[str, Spread]:
     return {name: Spread.of([seed[name] for seed in scores]) for name in scores[0]}
 
 
+def held_out_scores(plan: Plan, finals: Sequence[Record]) -> dict[str, Spread] | None:
+    if not finals:
+        return None
+    if plan.protocol != "folds":
+        return spreads([final.test or {} for final in finals])
+    from sweep.estimate import intervals, pooled_scores
+
+    labels = sum((plan.inputs.splits[final.seed].test.labels for final in finals), ())
+    probabilities = np.concatenate([np.array(final.test_probabilities) for final in finals])
+    bounds = intervals(labels, probabilities)
+    scores = pooled_scores(labels, probabilities).items()
+    return {name: Spread(mean=value, std=None, interval=bounds.get(name)) for name, value in scores}
+
+
+def described(plan: Plan) -> str:
+    if plan.protocol == "no_estimate":
+        return (
+            f"Too few rows for an estimate: that takes {FEWEST_ROWS}, with {FEWEST_OF_A_CLASS} in most "
+            "classes, or a test file. The dev scores chose the model, so they flatter it."
+        )
+    if plan.search_only:
+        return "The winners have not been tested."
+    if plan.protocol == "folds":
+        rows = sum(len(split.test) for split in plan.inputs.splits.values())
+        return f"Each of {rows} rows was predicted by its fold's winner, chosen and trained without it."
+    if plan.protocol == "one_search":
+        return "The one search's winner, trained on the train rows from each seed."
+    return f"Each seed's winner, trained on that seed's train {'and dev ' * plan.split.refits}rows."
+
+
 def records_hash(records: Sequence[Record]) -> str:
     return digest(sorted((record.key, record.status) for record in records))
-
-
-def save_results(
-    plan: Plan,
-    summary: Summary,
-    trials: Sequence[Record],
-    winners: Sequence[Record],
-    finals: Sequence[Record],
-) -> None:
-    folder = plan.folder
-    if folder.summary.exists() and storage.load(Summary, folder.summary).records != summary.records:
-        folder.archive_results()
-    tables = {"trials": _trials_table(trials, winners)}
-    if finals:
-        tables["predictions"] = pa.concat_tables(_predictions_table(plan, final) for final in finals)
-    for name, table in tables.items():
-        buffer = pa.BufferOutputStream()
-        pq.write_table(table.replace_schema_metadata({"format": str(storage.FORMAT)}), buffer)
-        storage.write_whole(folder.path / f"{name}.parquet", buffer.getvalue().to_pybytes())
-    storage.save(summary, folder.summary)
-
-
-def _trials_table(trials: Sequence[Record], winners: Sequence[Record]) -> pa.Table:
-    won = {winner.key for winner in winners}
-    rows = []
-    for record in trials:
-        row = record.model_dump(include={"key", "seed", "status", "reason", "seconds"})
-        row |= {"winner": record.key in won, **record.config.model_dump(mode="json")}
-        if not record.failed:
-            row |= {"steps": record.curve[-1].step, "best_step": record.best.step}
-            row |= {f"dev_{name}": value for name, value in record.best.dev.items()}
-        rows.append(row)
-    columns = dict.fromkeys(name for row in rows for name in row)
-    return pa.table({name: [row.get(name) for row in rows] for name in columns})
-
-
-def _predictions_table(plan: Plan, final: Record) -> pa.Table:
-    task, test = plan.task, plan.inputs.splits[final.seed].test
-    probabilities = np.array(final.test_probabilities)
-
-    def named(members: np.ndarray) -> pa.Array:
-        names = [list(compress(task.labels, row)) for row in members]
-        return (
-            pa.array(names, pa.list_(pa.string())) if task.multilabel else pa.array(row[0] for row in names)
-        )
-
-    return pa.table(
-        {
-            "seed": [final.seed] * len(test),
-            **dict(zip(TEXT_SLOTS, zip(*map(sides, test.texts), strict=True), strict=False)),
-            "label": named(membership(test.labels, len(task.labels))),
-            "prediction": named(decisions(probabilities, task.multilabel)),
-            **{f"probability_{name}": probabilities[:, i] for i, name in enumerate(task.labels)},
-        }
-    )

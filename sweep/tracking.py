@@ -16,6 +16,7 @@ from sweep.handover import FinishedSearch, Origin, Winner
 from sweep.ledger import Record
 from sweep.summary import Summary, spreads
 from trainables import storage
+from trainables.card import Card
 from trainables.config import TrialConfig
 from trainables.errors import InputError, first_line
 
@@ -39,7 +40,7 @@ class Tracker:
         logging.getLogger("mlflow").propagate = True
         given, default = os.environ.get("MLFLOW_TRACKING_URI"), Path("mlflow.db").resolve()
         self.uri = without_credentials(given or _sqlite_uri(default))
-        self.run_id = self._experiment = ""
+        self.run_id = self._experiment = self._model_uri = ""
         self._child_ids: dict[str, str] = {}  # by ledger key
         self._mirrored: set[str] = set()
         try:
@@ -59,7 +60,8 @@ class Tracker:
             return {"uri": self.uri}
         server = self.uri.rstrip("/") if self._is_server else "http://127.0.0.1:5000"
         link = f"{server}/#/experiments/{self._experiment}/runs?workflowType=machine_learning"
-        return {"uri": self.uri, "run_id": self.run_id, "link": link}
+        model = {"model": self._model_uri} if self._model_uri else {}
+        return {"uri": self.uri, "run_id": self.run_id, "link": link, **model}
 
     def open_sweep(self, manifest: Manifest, run_id: str | None = None) -> None:
         """Find this sweep's parent run, or make it, and see which children it has."""
@@ -72,7 +74,7 @@ class Tracker:
             self._experiment, tags={_SWEEP: manifest.id}, run_name=identity.name
         )
         self.run_id, self._experiment = parent.info.run_id, parent.info.experiment_id
-        self._log(self.run_id, params=identity.model_dump())
+        self._log(self.run_id, params=identity.model_dump(exclude_defaults=True))
         self._client.update_run(self.run_id, status="RUNNING")
         self._child_ids, self._mirrored = {}, set()
         children = self._runs(f"tags.`{_PARENT}` = '{self.run_id}'")
@@ -87,7 +89,7 @@ class Tracker:
 
     def log_record(self, record: Record) -> None:
         """Does nothing for a record that is there already, and completes one that was interrupted."""
-        if record.status == "crashed" or record.key in self._mirrored:
+        if record.status == "crashed" or record.stage == "export" or record.key in self._mirrored:
             return
         ended = int(record.finished_at * 1000)
         if record.key not in self._child_ids:
@@ -99,10 +101,9 @@ class Tracker:
                 tags=tags | ({"reason": record.reason} if record.reason else {}),
                 run_name=f"{record.stage}-{record.seed}-{record.key[:6]}",
             ).info.run_id
-        run_id = self._child_ids[record.key]
-        self._log(
-            run_id, list(_metrics(record)), {"seed": record.seed, **record.config.model_dump()}, at=ended
-        )
+        run_id, params = self._child_ids[record.key], {"seed": record.seed, **record.config.model_dump()}
+        params["label_words"] = record.label_words or params["label_words"]
+        self._log(run_id, list(_metrics(record)), params, at=ended)
         status = {"complete": "FINISHED", "pruned": "KILLED"}.get(record.status, "FAILED")
         self._client.set_terminated(run_id, status, ended)
         self._mirrored.add(record.key)
@@ -125,11 +126,27 @@ class Tracker:
                 values[f"{part}_{name}"] = spread.mean
                 if spread.std is not None:
                     values[f"{part}_{name}_std"] = spread.std
+                if spread.interval:
+                    values[f"{part}_{name}_low"], values[f"{part}_{name}_high"] = spread.interval
         values |= {"trials": summary.trials.planned, "failed_trials": summary.trials.failed}
         values["seconds"] = summary.seconds
         tags = summary.model_dump(include={"metric", "model_revision", "precision", "out"})
         tags["seeds"] = [seed.seed for seed in summary.seeds]
         self._log(self.run_id, [(name, value, 0) for name, value in values.items()], tags=tags)
+
+    def log_model(self, folder: Path, card: Card) -> None:
+        """Does nothing for a model that is there already, and completes one that was interrupted."""
+        from mlflow.entities import LoggedModelOutput
+
+        query = f"source_run_id = '{self.run_id}' and tags.key = '{card.key}'"
+        [model, *_] = self._client.search_logged_models([self._experiment], query) or [
+            self._client.create_logged_model(self._experiment, "model", self.run_id, {"key": card.key})
+        ]
+        if model.status != "READY":
+            self._client.log_model_artifacts(model.model_id, str(folder))
+            self._client.log_outputs(self.run_id, [LoggedModelOutput(model.model_id, step=0)])
+            self._client.finalize_logged_model(model.model_id, "READY")
+        self._model_uri = model.model_uri
 
     def close_sweep(self, status: str) -> None:
         self._client.set_terminated(self.run_id, status)

@@ -9,6 +9,36 @@ from contextlib import contextmanager, suppress
 
 import psutil
 
+# Loaded by every Python process of the command. It notes and blocks any attempt to leave this machine.
+_GUARD = """
+import os, sys
+
+def guard(event, args):
+    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
+        host = args[1][0]
+    elif event == "socket.getaddrinfo":
+        host = args[0]
+    else:
+        return
+    if host not in (None, "localhost", "127.0.0.1", "::1", os.uname().nodename):
+        with open(os.environ["CONTACTS"], "a") as contacts:
+            print(host, file=contacts)
+        raise OSError("blocked by the test")
+
+sys.addaudithook(guard)
+"""
+
+
+def guarded(folder):
+    """An environment in which Python processes note in `folder/contacts` what they try to reach."""
+    (folder / "guard").mkdir()
+    (folder / "guard/sitecustomize.py").write_text(_GUARD)
+    (folder / "contacts").touch()
+    environment = os.environ | {"PYTHONPATH": f"{folder}/guard", "CONTACTS": f"{folder}/contacts"}
+    del environment["MLFLOW_DISABLE_TELEMETRY"], environment["PYTEST_CURRENT_TEST"]
+    environment.pop("CI", None)  # MLflow keeps quiet by itself when it sees either of these
+    return environment
+
 
 def launch(command, **options):
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}

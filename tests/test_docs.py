@@ -8,7 +8,8 @@ import pytest
 import tiny
 from workspace import invoke
 
-from sweep.plan import Request, make_plan
+from sweep.plan import make_plan
+from sweep.request import Request
 from trainables.config import TrialConfig
 from trainables.contrastive import CONTRASTIVE_TERMS
 from trainables.prompts import PROMPTS

@@ -8,7 +8,8 @@ import tiny
 from workspace import invoke
 
 from sweep.folder import Folder, Manifest
-from sweep.plan import Request, make_plan
+from sweep.plan import make_plan
+from sweep.request import Request
 
 
 @pytest.fixture

@@ -179,8 +179,8 @@ def test_pairs_by_name_or_by_option():
     frame.columns = ["x", "y"]
     for asked in ((), "x"):
         with pytest.raises(InputError, match="--text-column twice"):
-            predict_file(model, frame, "out.jsonl", text_columns=asked)
-    assert predict_file(model, frame, "out.jsonl", text_columns=["y", "1"]) == Predicted(2, 1)
+            predict_file(model, frame, "out.jsonl", text_column=asked)
+    assert predict_file(model, frame, "out.jsonl", text_column=["y", "1"]) == Predicted(2, 1)
 
 
 @pytest.mark.parametrize(

@@ -1,41 +1,16 @@
 """The commands as real processes: what they import, contact and leave behind."""
 
 import json
-import os
 import signal
 import sys
 
 import pytest
-from processes import launch, survivors, watch
-
-# Loaded by every Python process of the command. It notes and blocks any attempt to leave this machine.
-GUARD = """
-import os, sys
-
-def guard(event, args):
-    if event in ("socket.connect", "socket.sendto") and isinstance(args[1], tuple):
-        host = args[1][0]
-    elif event == "socket.getaddrinfo":
-        host = args[0]
-    else:
-        return
-    if host not in (None, "localhost", "127.0.0.1", "::1", os.uname().nodename):
-        with open(os.environ["CONTACTS"], "a") as contacts:
-            print(host, file=contacts)
-        raise OSError("blocked by the test")
-
-sys.addaudithook(guard)
-"""
+from processes import guarded, launch, survivors, watch
 
 
 @pytest.fixture
 def start(space):
-    (space.path / "guard").mkdir()
-    (space.path / "guard/sitecustomize.py").write_text(GUARD)
-    (space.path / "contacts").touch()
-    environment = os.environ | {"PYTHONPATH": f"{space.path}/guard", "CONTACTS": f"{space.path}/contacts"}
-    del environment["MLFLOW_DISABLE_TELEMETRY"], environment["PYTEST_CURRENT_TEST"]
-    environment.pop("CI", None)  # MLflow keeps quiet by itself when it sees either of these
+    environment = guarded(space.path)
 
     def start(*arguments):
         return launch([sys.executable, *arguments], cwd=space.path, env=environment)

@@ -1,10 +1,10 @@
 import pytest
 from workspace import invoke
 
+from search_spaces.axes import read_settings
 from search_spaces.space import BUILT_IN
 from sweep.data.tasks import TASKS
 from sweep.plan import QUICK_MODEL, Request, make_plan
-from sweep.search import Strategy
 from trainables.errors import InputError
 
 
@@ -14,7 +14,7 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 
 def plan(space="dart_scl", *settings, **options):
-    return make_plan(Request(str(space), settings=settings, **options), dry_run=True)
+    return make_plan(Request(str(space), settings=read_settings(settings), **options), dry_run=True)
 
 
 def test_dart_scl_is_the_papers_grid():
@@ -118,7 +118,7 @@ def test_a_users_own_space_file(tmp_path, encoding):
 
 def test_ranges_are_for_optuna(tmp_path):
     (tmp_path / "a.yaml").write_text("extends: dart\nconfig: {lr: {low: 1e-5, high: 1e-3, log: true}}")
-    assert plan("a.yaml", strategy=Strategy("optuna", 500), seeds=[1]).trials == 500
+    assert plan("a.yaml", search="optuna", trials=500, seeds=[1]).trials == 500
     with pytest.raises(InputError, match="Use --search optuna"):
         plan("a.yaml")
 

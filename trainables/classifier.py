@@ -1,6 +1,6 @@
 """A backbone with a prompt: texts in, class logits out."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -36,7 +36,7 @@ def layout_for(backbone: Backbone, config: TrialConfig) -> Layout:
     return _layout(
         backbone.tokenizer,
         prompt.arrange(config.template),
-        config.label_words,
+        config.label_words[:1] if config.search_label_words else config.label_words,  # they only count
         config.max_length,
         backbone.max_length,
         prompt.soft_words,
@@ -94,15 +94,23 @@ class Classifier(nn.Module):
         """Class logits, [texts, classes]."""
         return self.predict_rows(self.encode(texts))
 
-    @torch.no_grad()
     def predict_rows(self, rows: Sequence[TokenRow]) -> np.ndarray:
+        return self.over_rows(rows, self.logits).cpu().numpy()
+
+    @torch.no_grad()
+    def over_rows(self, rows: Sequence[TokenRow], answer: Callable[[Readout, Readout], Tensor]) -> Tensor:
+        """The `answer` at each row's first token and mask, without dropout."""
         self.eval()
         order = np.argsort([len(row.ids) for row in rows], kind="stable")
         chunks = _chunks([rows[i] for i in order], _PREDICTION_TOKENS[self.backbone.device.type])
         vectors = self.prompt.template_vectors()
         with self.autocast():  # around all batches, so that no weight is cast twice
-            logits = [self.logits(*self.read(chunk, vectors)[:2]) for chunk in chunks]
-        return torch.cat(logits).cpu().numpy()[np.argsort(order)]
+            answers = [answer(*self.read(chunk, vectors)[:2]) for chunk in chunks]
+        return torch.cat(answers)[torch.from_numpy(np.argsort(order))]
+
+    def vocabulary_logits(self, readout: Readout) -> Tensor:
+        with self.autocast():
+            return self.backbone.vocabulary_logits(readout).float()
 
     def centre_on(self, texts: tuple[Text, ...]) -> None:
         """Shift each logit so that over these texts it averages the log-odds of one label among them all.

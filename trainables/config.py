@@ -12,7 +12,10 @@ from trainables.prompts import PROMPTS
 from trainables.template import kinds_in, parse_template
 
 # What still decides the result when nothing trains.
-_ZERO_SHOT_KEYS = {"prompt", "template", "label_words", "virtual_tokens", "max_length", "metric", "max_steps"}
+_ZERO_SHOT_KEYS = {
+    *("prompt", "template", "label_words", "search_label_words"),
+    *("virtual_tokens", "max_length", "metric", "max_steps"),
+}
 _CONTRASTIVE_KEYS = (
     "contrastive_reduction",
     "temperature",
@@ -50,6 +53,8 @@ class TrialConfig(BaseModel):
     """Where the text, the mask and the prompt's words stand."""
     label_words: tuple[Word, ...] = Field(min_length=2)
     """The word that stands for each class at the mask, in label order."""
+    search_label_words: int = Field(0, ge=0, le=20)
+    """Replace each label word by this many that are searched for on the training rows; 0 keeps them."""
     virtual_tokens: int = Field(10, ge=1, le=8192)
     """How many virtual tokens a continuous or hybrid prompt has."""
     max_length: int = Field(128, ge=8)
@@ -141,6 +146,10 @@ class TrialConfig(BaseModel):
     def last_step(self, rows: int) -> int:
         return min(self.total_steps(rows), self.stop_after or self.total_steps(rows))
 
+    def ending_at(self, updates: int) -> Self:
+        """This config with no checkpoint to choose: it trains to that update and is evaluated only there."""
+        return self.model_copy(update={"stop_after": updates, "eval_every": updates}) if updates else self
+
     def inert_keys(self) -> dict[str, str]:
         """The keys that cannot affect this trial, each with the reason."""
         prompt, because = PROMPTS[self.prompt], f"prompt is {self.prompt}"
@@ -149,7 +158,8 @@ class TrialConfig(BaseModel):
         )
         rules = [
             (not prompt.virtual_tokens, ["virtual_tokens"], because),
-            (not prompt.reads_mask, ["label_words"], because),
+            (self.search_label_words > 0, ["label_words"], "search_label_words replaces them"),
+            (not prompt.reads_mask, ["label_words", "search_label_words"], because),
             (
                 prompt.ignores_words_of(self.template),
                 ["template"],

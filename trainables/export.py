@@ -1,7 +1,9 @@
 """A trained classifier's weights as files, which refer to nothing outside their folder."""
 
+import tempfile
 from pathlib import Path
 
+import numpy as np
 import torch
 from safetensors.torch import load_file, save_file
 
@@ -10,6 +12,7 @@ from trainables.classifier import Classifier
 from trainables.config import TrialConfig
 from trainables.device import default_device
 from trainables.errors import InputError, first_line
+from trainables.trial import Weights
 
 _BACKBONE, _PROMPT = "backbone", "prompt.safetensors"
 
@@ -21,6 +24,15 @@ def save_classifier(classifier: Classifier, folder: Path) -> None:
     backbone.tokenizer.save_pretrained(folder / _BACKBONE)
     # Copies, since safetensors refuses two names for one tensor.
     save_file({name: weight.clone() for name, weight in _added(classifier).items()}, folder / _PROMPT)
+
+
+def packed_weights(classifier: Classifier) -> Weights:
+    """The files as memory maps, which outlive their folder and take no room on the heap."""
+    with tempfile.TemporaryDirectory() as scratch:
+        save_classifier(classifier, Path(scratch))
+        paths = (path for path in Path(scratch).rglob("*") if path.is_file())
+        files = {str(path.relative_to(scratch)): np.asarray(np.memmap(path, mode="r")) for path in paths}
+    return Weights(classifier.config, files)
 
 
 def load_classifier(folder: Path, config: TrialConfig, precision: str) -> Classifier:

@@ -12,10 +12,11 @@ from torch import Tensor
 
 from trainables.backbone import Backbone
 from trainables.classifier import Classifier
+from trainables.label_words import with_label_words
 from trainables.objective import Objective
 from trainables.optimizer import Optimizer
 from trainables.ranking import Evaluation, best_evaluation
-from trainables.rows import Label, rarest_labels
+from trainables.rows import Label, Text, rarest_labels
 from trainables.sampling import batches
 from trainables.trial import Trial
 
@@ -32,7 +33,8 @@ class Training:
     """One trial, advanced an evaluation at a time so that a scheduler can end it in between.
 
     With `keep_best` the classifier ends with the weights of its best evaluation, at the cost of a spare copy.
-    `stop_at` ends the run at that update, and `seconds` at the first one past that time.
+    `stop_at` ends the run at that update, and `seconds` at the first one past that time. A refit has no dev
+    rows, and so no scores.
     """
 
     def __init__(
@@ -47,15 +49,17 @@ class Training:
     ) -> None:
         self._deadline = math.inf if seconds is None else time.perf_counter() + seconds
         backbone.reset()
+        config = with_label_words(backbone, trial.config, trial.train, trial.precision)
         torch.manual_seed(trial.seed)
-        self.classifier = Classifier(backbone, trial.config, trial.precision)
+        self.classifier = Classifier(backbone, config, trial.precision)
+        self.dev_logits: np.ndarray | None = None  # at the best evaluation, or at `stop_at`
         self.curve: list[Evaluation] = []
         self.done = self.out_of_time = False
         self.quickest: dict[str, float] = {}  # `seconds_per_update`, and `seconds_per_row` of an evaluation
 
-        config, rows = trial.config, len(trial.train)
+        rows = len(trial.train)
         self._trial, self._score, self._keep_best = trial, score, keep_best
-        self._step = 0
+        self._step, self._stop_at = 0, stop_at
         self._last_step = config.last_step(rows) if stop_at is None else stop_at
         self._interval = config.eval_every or config.steps_per_epoch(rows)
         self._objective = Objective(self.classifier, trial.train)
@@ -71,15 +75,15 @@ class Training:
         """Train up to the next dev evaluation."""
         config, dev = self._trial.config, self._trial.dev
         losses = self._train(min(self._interval, self._last_step - self._step))
-        started = time.perf_counter()
-        logits = self.classifier.predict(dev.texts)
-        self._note_time("seconds_per_row", started, len(dev))
-        if not (np.isfinite(logits).all() and np.isfinite(list(losses.values())).all()):
+        logits = self._predict(dev.texts) if dev else None
+        if not np.isfinite([*losses.values(), 0 if logits is None else logits.sum()]).all():
             raise Diverged(f"the loss was no longer finite by update {self._step}")
 
-        latest = Evaluation(step=self._step, dev=self._score(dev.labels, logits), train=losses)
-        self.curve.append(latest)
+        scores = {} if logits is None else self._score(dev.labels, logits)
+        self.curve.append(latest := Evaluation(step=self._step, dev=scores, train=losses))
         best = best_evaluation(self.curve, config.metric)
+        if best is latest or self._stop_at is not None:
+            self.dev_logits = logits
         stale = sum(evaluation.step > best.step for evaluation in self.curve)
         fitted = losses.get("class", math.inf) < config.converged_loss
         converged = fitted and self._step - best.step >= _CONVERGED_PATIENCE
@@ -89,6 +93,12 @@ class Training:
         elif self._keep_best and best is not latest and self.done:
             self._restore_weights()
         return latest
+
+    def _predict(self, texts: tuple[Text, ...]) -> np.ndarray:
+        started = time.perf_counter()
+        logits = self.classifier.predict(texts)
+        self._note_time("seconds_per_row", started, len(texts))
+        return logits
 
     def _train(self, steps: int) -> dict[str, float]:
         self._objective.train()

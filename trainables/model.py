@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, Self
 
@@ -10,6 +10,7 @@ import numpy as np
 
 from trainables.card import CARD, Card
 from trainables.class_loss import label_names, prediction_columns, probabilities
+from trainables.cleaning import text_of
 from trainables.device import DTYPES, best_precision, default_device
 from trainables.errors import InputError, unknown_name
 from trainables.rows import Text, sides
@@ -18,7 +19,7 @@ _ROWS_AT_ONCE = 2048  # whose tokens are held in memory
 
 
 class Model:
-    """A text is a string, or two for a model of pairs. One that is missing or blank gets no prediction."""
+    """A text is a string, or two for a model of pairs. A blank one, or half a pair, gets no prediction."""
 
     def __init__(self, folder: Path, card: Card, precision: str) -> None:
         from trainables.export import load_classifier  # slow, so a wrong folder is refused before it
@@ -57,7 +58,7 @@ class Model:
         """[texts, labels], with NaN for a missing text."""
         checked = self._checked(texts)
         result = np.full((len(checked), len(self.labels)), np.nan)
-        present = [(row, text) for row, text in enumerate(checked) if "".join(sides(text)).strip()]
+        present = [(row, text) for row, text in enumerate(checked) if all(sides(text))]
         for start in range(0, len(present), _ROWS_AT_ONCE):
             rows, some = zip(*present[start : start + _ROWS_AT_ONCE], strict=True)
             with self._lock:
@@ -69,30 +70,24 @@ class Model:
         if isinstance(texts, str):
             raise InputError("Pass a list of texts, also for one text.")
         if hasattr(texts, "columns"):  # a DataFrame, which would iterate over its columns' names
-            texts = self._rows_of(texts)
+            texts = self._own_columns(texts)
+        if hasattr(texts, "to_numpy"):  # pandas has missing values of its own
+            texts = texts.to_numpy(dtype=object, na_value=None).tolist()
         checked: list[Text] = []
         for text in texts:
-            parts = [_as_text(part) for part in (text if isinstance(text, tuple | list) else [text])]
+            parts = [text_of(part) for part in (text if isinstance(text, tuple | list) else [text])]
             if any(parts) and len(parts) != len(self.text_columns):
                 takes = "pairs of texts" if len(self.text_columns) == 2 else "single texts"
                 raise InputError(f"This model takes {takes}, but row {len(checked) + 1} has {len(parts)}.")
             checked.append((parts[0], parts[1]) if len(parts) == 2 else "".join(parts))
         return checked
 
-    def _rows_of(self, frame: Any) -> Iterable[Sequence[Any]]:
+    def _own_columns(self, frame: Any) -> Any:
         if set(self.text_columns) <= set(frame.columns):
-            frame = frame[list(self.text_columns)]
-        elif len(frame.columns) != len(self.text_columns):
+            return frame[list(self.text_columns)]
+        if len(frame.columns) != len(self.text_columns):
             raise InputError(
                 f"The model was trained on {' and '.join(self.text_columns)}, but the columns are "
                 f"{', '.join(map(str, frame.columns))}. Pass only the texts."
             )
-        return frame.itertuples(index=False, name=None)
-
-
-def _as_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    import pandas as pd
-
-    return "" if pd.isna(value) is True else str(value)
+        return frame

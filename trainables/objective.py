@@ -58,9 +58,8 @@ class Objective(nn.Module):
         terms = {"class": class_loss(logits, send(labels, device, logits.dtype), self.multilabel)}
         total = config.effective_class_weight * terms["class"]
         if copies:
-            with classifier.autocast():
-                guesses = classifier.backbone.vocabulary_logits(hidden)
-            terms["fluency"] = F.cross_entropy(guesses.float(), send(hidden_ids, device))
+            guesses = classifier.vocabulary_logits(hidden)
+            terms["fluency"] = F.cross_entropy(guesses, send(hidden_ids, device))
             total = total + config.fluency_weight * terms["fluency"]
         if self.contrastive:
             terms["contrastive"] = self.contrastive(

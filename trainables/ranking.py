@@ -18,7 +18,7 @@ def merit(dev: Mapping[str, float], metric: str) -> float:
 
     It is one number because Optuna and ASHA take one. The loss moves it by less than the metric's last digit.
     """
-    return round(dev[metric], 6) - 5e-7 * dev["loss"] / (1 + dev["loss"])
+    return round(dev[metric], 6) - 5e-7 * dev["loss"] / (1 + dev["loss"]) if dev else 0.0
 
 
 def best_evaluation(curve: Sequence[Evaluation], metric: str) -> Evaluation:

@@ -37,6 +37,9 @@ class Rows:
         return digest([self.texts, self.labels])
 
 
+NO_ROWS = Rows((), ())
+
+
 def sides(text: Text) -> tuple[str, ...]:
     return (text,) if isinstance(text, str) else text
 

@@ -43,7 +43,7 @@ def save(stored: Stored, path: Path, indent: int | None = 2) -> None:
     write_whole(path, stored.model_dump_json(indent=indent).encode() + b"\n")
 
 
-def write_whole(path: Path, content: bytes) -> None:
+def write_whole(path: Path, content: bytes | memoryview) -> None:
     partial = path.with_name(f".{path.name}.partial")
     try:
         with partial.open("wb") as stream:

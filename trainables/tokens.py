@@ -47,6 +47,7 @@ class Layout:
         self._tokens: list[tuple[int, int, int]] = []  # the template's: id, slot and segment
         self._texts: list[tuple[Part, int, int]] = []  # each text's slot, place among those, and segment
         self._mask_at = self._segment = 0
+        self._before_mask = "", ""  # the template up to there, and the white space
 
         opening, separator, closing, second_segment = self._special_frame()
         self._add(opening)
@@ -57,7 +58,8 @@ class Layout:
             elif part.kind == "mask":
                 self._mask_at = len(self._tokens)
                 self._add([self.mask_id])
-                self.label_ids = self._label_ids(context, part.lead, label_words)
+                self._before_mask = context, part.lead
+                self.label_ids = self._label_ids(label_words)
             elif part.kind == "virtual":  # any id will do but padding's, which models skip
                 self._add([tokenizer.unk_token_id or self.mask_id] * virtual_tokens, soft=True)
                 virtual = virtual_tokens
@@ -95,6 +97,11 @@ class Layout:
             mask_at = self._mask_at + int((before <= self._mask_at).sum()) if self.label_ids else 0
             rows.append(TokenRow(ids, slots, row_segments, before + np.arange(len(text)), mask_at))
         return rows
+
+    def whole_word(self, token: int) -> str | None:
+        """The word that is this one token at the mask, if there is one."""
+        word = self.tokenizer.decode([token]).strip()
+        return word if word.isalpha() and self._at_mask(word) == [token] else None
 
     def _add(self, ids: list[int], soft: bool = False) -> None:
         for token in ids:
@@ -135,11 +142,15 @@ class Layout:
         before, whole, alone = self._tokenise([context, context + words, words])
         return whole[len(before) :] if whole[: len(before)] == before else alone
 
-    def _label_ids(self, context: str, lead: str, words: Sequence[str]) -> list[list[int]]:
+    def _at_mask(self, word: str) -> list[int]:
+        context, lead = self._before_mask
+        # A piece that is only the leading space says nothing about the class.
+        return [i for i in self._in_context(context, lead + word) if self.tokenizer.decode([i]).strip()]
+
+    def _label_ids(self, words: Sequence[str]) -> list[list[int]]:
         label_ids: list[list[int]] = []
         for word in words:
-            # A piece that is only the leading space says nothing about the class.
-            ids = [i for i in self._in_context(context, lead + word) if self.tokenizer.decode([i]).strip()]
+            ids = self._at_mask(word)
             if not ids or self.tokenizer.unk_token_id in ids:
                 raise InputError(
                     f"The model's vocabulary cannot spell the label word '{word}'. Pick another."

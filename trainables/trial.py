@@ -42,6 +42,8 @@ class Job:
     test_threads: int | None = None
     seconds: float | None = None  # how long it may train, under a budget
     rival: tuple[Evaluation, ...] = field(default=(), repr=False)  # the curve that it has to beat to go on
+    ships: bool = False  # whether its weights come back, to be the sweep's model
+    is_export: bool = False  # it runs for nothing else
 
     @property
     def is_final(self) -> bool:
@@ -68,6 +70,17 @@ class Placement:
 
 
 @dataclass(frozen=True)
+class Weights:
+    """A trained classifier on its way to the driver. Ray moves arrays without copying them."""
+
+    config: TrialConfig  # with the label words that it used
+    files: dict[str, np.ndarray] = field(repr=False)  # the bytes, by path
+
+    def __deepcopy__(self, memo: dict) -> "Weights":
+        return self  # Tune copies each result
+
+
+@dataclass(frozen=True)
 class Report:
     """A job's state after an evaluation."""
 
@@ -80,4 +93,7 @@ class Report:
     out_of_time: bool = False
     peak_bytes: int | None = None  # on a GPU,
     card_bytes: int | None = None  # and all that it has
+    label_words: tuple[str, ...] | None = None  # if they were searched for
+    weights: Weights | None = None
+    dev_logits: np.ndarray | None = field(default=None, repr=False)
     test_logits: np.ndarray | None = field(default=None, repr=False)

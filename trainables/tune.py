@@ -86,6 +86,7 @@ class Worker(tune.Trainable):
         }
 
     def _advance(self) -> dict[str, Any]:
+        from trainables.export import packed_weights
         from trainables.loop import Training
         from trainables.metrics import score
 
@@ -102,9 +103,14 @@ class Worker(tune.Trainable):
         training = self._training
         training.advance()
         outcome = {"done": training.done, "out_of_time": training.out_of_time}
-        if training.done and job.is_final:
+        outcome["dev_logits"] = training.dev_logits
+        if job.trial.config.search_label_words:
+            outcome["label_words"] = training.classifier.config.label_words
+        if training.done and job.test_texts:
             torch.set_num_threads(job.test_threads or job.threads)
             outcome["test_logits"] = training.classifier.predict(job.test_texts)
+        if training.done and job.ships:
+            outcome["weights"] = packed_weights(training.classifier)
         if self._on_gpu:
             outcome["peak_bytes"] = torch.cuda.max_memory_allocated()
             outcome["card_bytes"] = torch.cuda.get_device_properties(0).total_memory

@@ -8,7 +8,7 @@ import numpy as np
 
 from sweep.data.files import Corpus
 from trainables.errors import InputError
-from trainables.rows import Rows, Text, is_multilabel, membership, rarest_labels, sides
+from trainables.rows import NO_ROWS, Rows, Text, membership, rarest_labels, sides
 
 Shots = Sequence[int] | None  # training rows of each class; None keeps the classes' proportions
 
@@ -21,6 +21,7 @@ class Split:
     train: Rows
     dev: Rows
     test: Rows
+    refits: bool = False  # whether the winner learns the dev rows too before it is tested
 
     @property
     def repeated_texts(self) -> set[tuple[str, ...]]:
@@ -31,6 +32,11 @@ class Split:
 def comparable(text: Text) -> tuple[str, ...]:
     """Texts that differ only in case or spacing count as the same."""
     return tuple(" ".join(side.casefold().split()) for side in sides(text))
+
+
+def classes_of(rows: Rows, labels: int) -> list[int]:
+    """A multilabel row counts towards its rarest label."""
+    return rarest_labels(membership(rows.labels, labels)).tolist()
 
 
 def shuffled(rows: int, seed: int) -> list[int]:
@@ -51,12 +57,12 @@ def k_shot(
 ) -> Split:
     """Of each class, the first rows train and the next as many are dev. The test rows are given.
 
-    Only LM-BFF's published splits need `keep_repeats`. A multilabel row counts towards its rarest label.
+    Only LM-BFF's published splits need `keep_repeats`.
     """
     assert shots
     pool, test = corpus["pool"], corpus["test"]
     taken = None if keep_repeats else {side for text in test.texts for side in comparable(text)}
-    train, dev = _deal(pool, labels, [shots, shots], shuffled(len(pool), seed), taken)
+    train, dev = deal(pool, labels, [shots, shots], shuffled(len(pool), seed), taken)
     return Split(pool.take(train), pool.take(dev), test)
 
 
@@ -64,7 +70,7 @@ def raft(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int) -> Spli
     """Balanced dev rows, drawn first so that they are the same at every imbalance. The rest is test."""
     assert shots
     pool = _distinct(corpus["pool"])
-    dev, train = _deal(
+    dev, train = deal(
         pool, labels, [[_RAFT_DEV_PER_CLASS] * len(labels), shots], shuffled(len(pool), seed), None
     )
     return _with_the_rest(pool, train, dev, range(len(pool)))
@@ -87,7 +93,7 @@ def translations(corpus: Corpus, labels: Sequence[str], shots: Shots, seed: int)
             f"The rows of {' and '.join(corpus)} should be translations of each other, in order."
         )
     order = np.random.default_rng(seed).permutation(len(first))
-    return _topics(first.take(order[::2]) + second.take(order[1::2]), Rows((), ()), labels, shots, seed)
+    return _topics(first.take(order[::2]) + second.take(order[1::2]), NO_ROWS, labels, shots, seed)
 
 
 def _topics(sample: Rows, spare: Rows, labels: Sequence[str], shots: Shots, seed: int) -> Split:
@@ -99,7 +105,7 @@ def _topics(sample: Rows, spare: Rows, labels: Sequence[str], shots: Shots, seed
     head, test, tail = order[:start], order[start:end], order[end:]
     train, dev = head[:TOPIC_TRAIN], head[TOPIC_TRAIN:]
     if shots:
-        train, dev = _deal(pool, labels, [shots, shots], head + tail + test, None)
+        train, dev = deal(pool, labels, [shots, shots], head + tail + test, None)
     return _with_the_rest(pool, train, dev, test + tail + head, _TOPIC_TEST)
 
 
@@ -115,14 +121,11 @@ def _with_the_rest(
     return Split(pool.take(train), pool.take(dev), pool.take(test))
 
 
-def _deal(
+def deal(
     pool: Rows, labels: Sequence[str], counts: list[Sequence[int]], order: list[int], taken: set[str] | None
 ) -> list[list[int]]:
     """`counts[part][label]` rows for each part, passing over any with a text that is `taken` or dealt."""
-    classes = pool.labels
-    if is_multilabel(classes):
-        classes = tuple(rarest_labels(membership(classes, len(labels))).tolist())
-    groups = grouped(classes, order)
+    groups = grouped(classes_of(pool, len(labels)), order)
     parts: list[list[int]] = [[] for _ in counts]
     short = []
     for label in dict.fromkeys([*groups, *range(len(labels))]):

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from sweep.data.labels import label_of, numbered
 from trainables.errors import InputError
-from trainables.rows import Label, Rows, Text
+from trainables.rows import NO_ROWS, Label, Rows, Text
 
 Corpus = dict[str, Rows]  # by part: a pool and perhaps test rows, or one part for each language
 
@@ -125,7 +125,7 @@ def read_wcm(folder: Path) -> Corpus:
         ]
         if not own:
             raise InputError(f"Missing data: {folder} has no {language.title()} file, such as {code}.txt.")
-        corpus[language] = sum(map(table.read, own), Rows((), ()))
+        corpus[language] = sum(map(table.read, own), NO_ROWS)
     return corpus
 
 

@@ -8,9 +8,10 @@ from functools import lru_cache
 from typing import Any
 
 from sweep.data.hub import UNLABELLED
-from sweep.tables.cells import folded, is_nested, is_number, text_of
+from sweep.tables.cells import folded, is_nested, is_number
 from sweep.tables.columns import Columns
 from sweep.tables.table import Record, Table
+from trainables.cleaning import text_of
 from trainables.errors import InputError
 
 Names = tuple[str, ...]

@@ -30,6 +30,7 @@ class Task:
     max_length: int = 128
     multilabel: bool = False
     multilingual: bool = False
+    search_label_words: int = 0
 
     @property
     def is_pair(self) -> bool:
@@ -43,7 +44,8 @@ class Task:
     @property
     def defaults(self) -> dict[str, Any]:
         """The config values that a space need not give."""
-        return {key: getattr(self, key) for key in ("template", "label_words", "metric", "max_length")}
+        keys = "template", "label_words", "search_label_words", "metric", "max_length"
+        return {key: getattr(self, key) for key in keys}
 
 
 def _csv(folder: str, classes: int = 2) -> Benchmark:

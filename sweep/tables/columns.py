@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from statistics import fmean
 from typing import Any
 
-from sweep.tables.cells import folded, is_blank, is_nested, text_of
+from sweep.tables.cells import folded, is_nested
 from sweep.tables.names import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, key
 from sweep.tables.table import Record, Table
+from trainables.cleaning import is_blank, text_of
 from trainables.errors import InputError
 from trainables.rows import Text
 

@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from itertools import zip_longest
 from typing import Any
 
-from sweep.tables.cells import all_blank, folded, is_number, text_of
+from sweep.tables.cells import all_blank, folded, is_number
 from sweep.tables.names import distinct, key, known_names
 from sweep.tables.table import Hints, Record
+from trainables.cleaning import text_of
 from trainables.errors import InputError
 
 _MOST_TITLE_ROWS = 30

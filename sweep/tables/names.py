@@ -5,7 +5,8 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from sweep.tables.cells import folded, text_of
+from sweep.tables.cells import folded
+from trainables.cleaning import text_of
 
 # As `key` spells them. A name in the first set wins over one in the second.
 TEXT_NAMES = (

@@ -11,9 +11,10 @@ from zipfile import ZipFile
 import openpyxl
 from openpyxl.utils.escape import unescape
 
-from sweep.tables.cells import all_blank, folded, is_blank
+from sweep.tables.cells import all_blank, folded
 from sweep.tables.header import find_start, named_header
 from sweep.tables.table import HEAD_ROWS, Hints, Record, Table
+from trainables.cleaning import is_blank
 from trainables.errors import InputError, first_line
 
 
