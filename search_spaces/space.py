@@ -13,7 +13,7 @@ from trainables.errors import InputError, unknown_name
 
 _FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 BUILT_IN = [name for name in _FILES if not name.startswith("_")]  # the others exist only to be extended
-TRAITS = ("imbalanced", "named_labels")  # these may stand where a task's name does
+IMBALANCED = "imbalanced"  # may stand where a task's name does
 
 
 @dataclass(frozen=True)
@@ -29,7 +29,7 @@ class Space:
     inherited: int = 0  # how many of the layers a user's own file did not write
 
     def axes(self, names: Set[str], first_layer: int = 0) -> Axes:
-        """For the task and traits `names`."""
+        """For rows that go by these `names`."""
         applying = (axes for tasks, axes in self.layers[first_layer:] if not tasks or names & set(tasks))
         return {key: axis for axes in applying for key, axis in axes.items()}
 

@@ -1,6 +1,5 @@
 """`--budget`: the time that is left, shared equally among the seeds."""
 
-import math
 import re
 import time
 from dataclasses import dataclass, field
@@ -14,6 +13,7 @@ _UNITS = {"h": 3600, "m": 60, "s": 1}
 _STARTING, _RAY_STARTING, _CLOSING = 30, 15, 5
 _SAFETY = 0.9  # a run's time varies, and each has some overhead
 _SHORTEST = 60
+_ASSURED_UPDATES = 60
 TIMING_UPDATES = 3
 
 
@@ -40,7 +40,7 @@ class Budget:
     started: float  # by time.time()
     seeds: int
     workers: int
-    elastic: bool = False  # then each seed's first trial runs to its end, however long that takes
+    elastic: bool = False  # then each seed's first trial gets enough updates, however long they take
     # What follows a seed's search, in multiples of its winner's training and of its test rows.
     replays: float = 1
     test_runs: float = 1
@@ -56,9 +56,6 @@ class Budget:
 
         Whichever trial wins is trained again up to its best update, and then predicts the test rows.
         """
-        if self.elastic and not searched:
-            self._usable_seconds(timing)
-            return math.inf
         per_update, per_row = (
             _quickest([timing, *searched], f"seconds_per_{unit}") for unit in ("update", "row")
         )
@@ -70,6 +67,8 @@ class Budget:
         winner, replays = winner_of(searched), tests * self.replays + self.refit / self._turns
         replay = replays * (winner.seconds_to_best + overhead) if winner else 0
         seconds = min(left / (1 + replays), left - replay) - overhead
+        if self.elastic and not searched:
+            return max(seconds, _ASSURED_UPDATES * per_update + overhead)
         if seconds >= overhead:
             return seconds
         if searched:

@@ -35,12 +35,10 @@ class Checkpoint:
     def check(self, configs: Iterable[TrialConfig]) -> None:
         """Raise now what a worker would raise on this model and these prompts."""
         import torch
-        import transformers
 
         from trainables.backbone import Backbone
         from trainables.classifier import layout_for
 
-        transformers.logging.disable_progress_bar()
         try:
             backbone = Backbone.load(str(self.folder), torch.device("cpu"))
             if not backbone.packed:

@@ -149,7 +149,7 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     steps = fmean(point.last_step(train_rows) for point in grid.points)
     updates = round((plan.trials - (reusable or 0)) * steps)
     if strategy.budget:
-        leeway = ", unless one trial a seed takes longer; --budget sets a firm limit" * strategy.elastic
+        leeway = ", unless a short trial a seed takes longer; --budget sets a firm limit" * strategy.elastic
         yield "", f"ends within {timedelta(seconds=round(strategy.budget))}, test runs included{leeway}"
     elif allocation.device == "cpu" and strategy.search != "auto" and updates > _LONG_ON_A_CPU:
         yield (

@@ -1,6 +1,7 @@
 """The files that make an exported model an MLflow model too."""
 
 import os
+import warnings
 from importlib.metadata import version
 from pathlib import Path
 from unittest.mock import patch
@@ -22,7 +23,8 @@ def start_pyfunc_folder(folder: Path, card: Card) -> None:
     probabilities = [ColSpec(DataType.double, f"probability_{label}") for label in card.labels]
     texts = [ColSpec(DataType.string, name) for name in card.text_columns]
     # MLflow would otherwise copy in the project files of whatever folder the command ran in.
-    with patch.dict(os.environ, {"MLFLOW_UV_AUTO_DETECT": "false"}):
+    with patch.dict(os.environ, {"MLFLOW_UV_AUTO_DETECT": "false"}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".*input example")  # one would have to be a user's text
         mlflow.pyfunc.save_model(
             str(folder),
             loader_module="trainables.serving",

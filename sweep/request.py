@@ -7,7 +7,7 @@ from pathlib import Path
 
 from search_spaces.axes import Axes, Range
 from search_spaces.grid import Grid
-from search_spaces.space import TRAITS, Space
+from search_spaces.space import IMBALANCED, Space
 from sweep.budget import default_budget, parse_budget
 from sweep.data.draw import classes_of
 from sweep.data.labelled import Reading, Source
@@ -99,9 +99,9 @@ class Request:
         return Strategy(search, self.trials, self.scheduler, None if budget is None else parse_budget(budget))
 
     def grid_for(self, space: Space, task: Task, own: OwnData | None) -> Grid:
-        for name in {name for names, _ in space.layers for name in names} - set(TRAITS):
+        for name in {name for names, _ in space.layers for name in names} - {IMBALANCED}:
             get_task(name)  # a misspelt one would otherwise just never apply
-        names = self._traits(task, own)
+        names = self._names(task, own)
         written = space.axes(names)
         axes: Axes = {key: (value,) for key, value in task.defaults.items()} | written
         if "label_words" in self.settings or "label_words" in space.own_keys(names):
@@ -122,15 +122,13 @@ class Request:
         _check_against_task(grid, task)
         return grid
 
-    def _traits(self, task: Task, own: OwnData | None) -> set[str]:
+    def _names(self, task: Task, own: OwnData | None) -> set[str]:
         """The names under which a space's settings apply. A file's own name is not one of them."""
         sizes = self.shots_for(task) or [1]
         if own and not self.shots:
             sizes = list(Counter(classes_of(own.rows("train"), len(task.labels))).values())
-        names = {"imbalanced"} if max(sizes) >= _IMBALANCE * min(sizes) else set()
-        if not own:
-            return names | {task.name}
-        return names if task.search_label_words else names | {"named_labels"}
+        names = set() if own else {task.name}
+        return names | {IMBALANCED} if max(sizes) >= _IMBALANCE * min(sizes) else names
 
 
 def _check_against_task(grid: Grid, task: Task) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import torch
+import transformers
 from torch import Tensor
 from transformers import AutoModelForMaskedLM, AutoTokenizer, PreTrainedModel
 from transformers.modeling_layers import GradientCheckpointingLayer
@@ -43,6 +44,8 @@ class Backbone:
 
     @classmethod
     def load(cls, folder: str, device: torch.device) -> "Backbone":
+        showed_bars = transformers.logging.is_progress_bar_enabled()
+        transformers.logging.disable_progress_bar()
         try:
             tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
             model, report = AutoModelForMaskedLM.from_pretrained(
@@ -50,6 +53,9 @@ class Backbone:
             )
         except Exception as error:  # each file format's reader raises its own kind
             raise InputError(f"It does not load as a masked language model: {first_line(error)}") from error
+        finally:
+            if showed_bars:
+                transformers.logging.enable_progress_bar()
         if model.config.is_encoder_decoder or tokenizer.mask_token_id is None:
             raise InputError("It is not an encoder with a mask token.")
         if len(tokenizer) <= len(tokenizer.all_special_ids):

@@ -10,12 +10,13 @@ from torch import Tensor, nn
 
 from trainables.backbone import Backbone
 from trainables.batch import pack
+from trainables.class_means import nearest_mean_head
 from trainables.config import TrialConfig
 from trainables.device import DTYPES
 from trainables.errors import InputError
 from trainables.head import Readout
 from trainables.prompts import PROMPTS
-from trainables.rows import Text
+from trainables.rows import Rows, Text, membership
 from trainables.tokens import Layout, TokenRow
 
 # Enough for efficient matrix products, and few enough that rows of one batch are of like length.
@@ -46,6 +47,7 @@ def layout_for(backbone: Backbone, config: TrialConfig) -> Layout:
 
 class Classifier(nn.Module):
     offsets: Tensor
+    leanings: Tensor | None
 
     def __init__(self, backbone: Backbone, config: TrialConfig, precision: str) -> None:
         super().__init__()
@@ -56,6 +58,8 @@ class Classifier(nn.Module):
         self.model = backbone.model.eval().requires_grad_(not config.freeze_backbone)
         self.prompt = PROMPTS[config.prompt](backbone, self.layout, config)
         self.register_buffer("offsets", torch.zeros(len(config.label_words)))
+        width = backbone.output_layer()[0].shape[1] if config.class_means else 0
+        self.register_buffer("leanings", torch.zeros(len(self.offsets), width) if width else None)
         self.to(backbone.device)
         self.round_weights()
         if backbone.graphs:
@@ -88,7 +92,8 @@ class Classifier(nn.Module):
     def logits(self, first: Readout, mask: Readout) -> Tensor:
         # In fp32: bf16 would round away the dev losses that break ties.
         with torch.autocast(self.backbone.device.type, enabled=False):
-            return self.prompt.logits(first, mask) + self.offsets
+            logits = self.prompt.logits(first, mask) + self.offsets
+            return logits if self.leanings is None else logits + mask.features.float() @ self.leanings.T
 
     def predict(self, texts: tuple[Text, ...]) -> np.ndarray:
         """Class logits, [texts, classes]."""
@@ -111,6 +116,19 @@ class Classifier(nn.Module):
     def vocabulary_logits(self, readout: Readout) -> Tensor:
         with self.autocast():
             return self.backbone.vocabulary_logits(readout).float()
+
+    def lean_on(self, rows: Rows) -> None:
+        """Fit `leanings`, and even out the label words, of which the model likes some more to begin with."""
+        assert self.leanings is not None
+        both = self.over_rows(
+            self.encode(rows.texts),
+            lambda first, mask: torch.hstack([self.logits(first, mask), mask.features]),
+        )
+        logits, features = both.split([*self.leanings.shape], dim=1)
+        members = torch.from_numpy(membership(rows.labels, len(self.offsets))).to(both)
+        self.leanings, bias = nearest_mean_head(features, members, self.config.class_means)
+        balanced = (members / members.sum(0).clamp(min=1)).sum(1)
+        self.offsets += bias - balanced @ logits / balanced.sum()
 
     def centre_on(self, texts: tuple[Text, ...]) -> None:
         """Shift each logit so that over these texts it averages the log-odds of one label among them all.

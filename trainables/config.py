@@ -13,7 +13,7 @@ from trainables.template import kinds_in, parse_template
 
 # What still decides the result when nothing trains.
 _ZERO_SHOT_KEYS = {
-    *("prompt", "template", "label_words", "search_label_words"),
+    *("prompt", "template", "label_words", "search_label_words", "class_means"),
     *("virtual_tokens", "max_length", "metric", "max_steps"),
 }
 _CONTRASTIVE_KEYS = (
@@ -55,6 +55,8 @@ class TrialConfig(BaseModel):
     """The word that stands for each class at the mask, in label order."""
     search_label_words: int = Field(0, ge=0, le=20)
     """Replace each label word by this many that are searched for on the training rows; 0 keeps them."""
+    class_means: float = Field(0.0, ge=0)
+    """Add to the logits this much of a nearest-mean classifier, fitted to the training rows beforehand."""
     virtual_tokens: int = Field(10, ge=1, le=8192)
     """How many virtual tokens a continuous or hybrid prompt has."""
     max_length: int = Field(128, ge=8)
@@ -159,7 +161,7 @@ class TrialConfig(BaseModel):
         rules = [
             (not prompt.virtual_tokens, ["virtual_tokens"], because),
             (self.search_label_words > 0, ["label_words"], "search_label_words replaces them"),
-            (not prompt.reads_mask, ["label_words", "search_label_words"], because),
+            (not prompt.reads_mask, ["label_words", "search_label_words", "class_means"], because),
             (
                 prompt.ignores_words_of(self.template),
                 ["template"],

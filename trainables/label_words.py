@@ -2,7 +2,6 @@
 
 from functools import cache
 
-import numpy as np
 import torch
 from torch import Tensor
 
@@ -11,8 +10,8 @@ from trainables.classifier import Classifier
 from trainables.config import TrialConfig
 from trainables.errors import InputError
 from trainables.rows import Rows, membership
+from trainables.sampling import sample_of
 
-_ROWS = 256  # that are read at most, shared among the classes
 _LIKELY = 200  # a class chooses among this many words that the model finds likeliest for it
 
 
@@ -20,16 +19,17 @@ def with_label_words(backbone: Backbone, config: TrialConfig, train: Rows, preci
     """`config`, with words in place of the order to search. The backbone must be as pretrained."""
     if not config.search_label_words:
         return config
-    members = membership(train.labels, len(config.label_words))
-    each = max(_ROWS // members.shape[1], 2)
-    sample = np.flatnonzero((members & (members.cumsum(0) <= each)).any(1))
+    sample = sample_of(train, classes := len(config.label_words))
+    members = torch.from_numpy(membership(sample.labels, classes))
     # The template's own words stand in for vectors that have learnt nothing yet.
-    reader = Classifier(backbone, config.model_copy(update={"prompt": "discrete"}), precision)
-    likelihoods = _log_likelihoods(reader, train.take(sample.tolist()))
+    reader = Classifier(
+        backbone, config.model_copy(update={"prompt": "discrete", "class_means": 0}), precision
+    )
+    likelihoods = _log_likelihoods(reader, sample)
 
     words: list[list[str]] = []
     whole_word = cache(reader.layout.whole_word)
-    for likely, telling in zip(*_evidence(likelihoods, torch.from_numpy(members[sample])), strict=True):
+    for likely, telling in zip(*_evidence(likelihoods, members), strict=True):
         candidates: dict[str, float] = {}
         for token in likely.argsort(descending=True, stable=True).tolist():
             if (word := whole_word(token)) and not any(word in taken for taken in words):

@@ -13,6 +13,7 @@ from trainables.contrastive import CONTRASTIVE_TERMS
 from trainables.device import send
 from trainables.fluency import fluency_rows
 from trainables.rows import Rows, is_multilabel, membership
+from trainables.sampling import sample_of
 from trainables.tokens import TokenRow
 
 
@@ -24,6 +25,8 @@ class Objective(nn.Module):
         self.rows = classifier.encode(train.texts)
         self.labels = membership(train.labels, len(config.label_words))
         self.multilabel = is_multilabel(train.labels)
+        if config.class_means:
+            classifier.lean_on(sample_of(train, len(config.label_words)))
         if self.multilabel:
             classifier.centre_on(train.texts)
         term = CONTRASTIVE_TERMS.get(config.contrastive)

@@ -1,8 +1,12 @@
-"""Which training rows make up each batch."""
+"""Which training rows make up each batch, and which stand for them all."""
 
 from collections.abc import Iterator
 
 import numpy as np
+
+from trainables.rows import Rows, membership
+
+_SAMPLE = 512
 
 
 def batches(classes: np.ndarray, size: int, power: float, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -17,3 +21,11 @@ def batches(classes: np.ndarray, size: int, power: float, rng: np.random.Generat
             yield rng.choice(rows, size, p=weights / weights.sum())
         else:
             yield from np.split(rng.permutation(rows), range(size, rows, size))
+
+
+def sample_of(rows: Rows, classes: int) -> Rows:
+    """Every row of a small set. Of a large one, about as many of each class."""
+    members = membership(rows.labels, classes)
+    order = np.random.default_rng(0).permutation(len(rows))
+    wanted = members[order] & (members[order].cumsum(0) <= max(_SAMPLE // classes, 4))
+    return rows.take(sorted(order[wanted.any(1)].tolist()))
