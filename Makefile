@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test test-faults test-cluster lint bench pins
+.PHONY: demo test test-slow test-faults test-cluster lint bench pins
 
 demo: .venv/installed
 	$(BIN)/python -m sweep.run --space dart_scl --task demo --quick
 
 test: .venv/installed
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+
+test-slow: .venv/installed
+	$(BIN)/python -m pytest -m slow
 
 test-faults: .venv/installed
 	$(BIN)/python -m pytest -m '' tests/test_faults.py tests/test_recovery.py tests/test_cluster.py

@@ -18,12 +18,12 @@ from trainables.device import best_precision, default_device
 
 # The training rows of each class. The last four are the tasks on which `auto` was developed.
 _SHOTS = {"cr": (16, 16), "subj": (16, 16), "tc": (24, 8)}
-_DEVELOPMENT_SHOTS = {"sst2": (16, 16), "ade": (24, 8), "trec": (6,) * 6, "demo": (8,) * 4}
+DEVELOPMENT_SHOTS = {"sst2": (16, 16), "ade": (24, 8), "trec": (6,) * 6, "demo": (8,) * 4}
 
 
 def write_rows(task: Task, seed: int, folder: Path) -> pd.DataFrame:
     """Writes train.csv, and test.csv without its labels. Returns the test rows with them."""
-    data, shots = Path(os.environ["SWEEP_DATA_DIR"]), (_SHOTS | _DEVELOPMENT_SHOTS)[task.name]
+    data, shots = Path(os.environ["SWEEP_DATA_DIR"]), (_SHOTS | DEVELOPMENT_SHOTS)[task.name]
     split = load_splits(task, source_of(task, None, data), data, shots, [seed])[seed]
     train, test = (
         pd.DataFrame({"text": rows.texts, "label": [task.labels[label] for label in rows.labels]})  # type: ignore[index]
@@ -67,7 +67,7 @@ def compare(task: Task, seed: int, folder: Path, precision: str) -> dict[str, An
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--tasks", nargs="+", default=list(_SHOTS), choices=[*_SHOTS, *_DEVELOPMENT_SHOTS])
+    parser.add_argument("--tasks", nargs="+", default=list(_SHOTS), choices=[*_SHOTS, *DEVELOPMENT_SHOTS])
     parser.add_argument("--seeds", type=int, default=2, help="how many of each task's seeds")
     arguments = parser.parse_args()
     for model in ("FacebookAI/roberta-base", "sentence-transformers/paraphrase-mpnet-base-v2"):

@@ -47,6 +47,7 @@ class Budget:
     # The same for the refit that follows all seeds.
     refit: float = 0
     refit_rows: int = 0
+    refit_updates: int = 0  # that it takes in any case
     _usable: float | None = field(default=None, init=False)
 
     def seconds_for_next(
@@ -59,9 +60,12 @@ class Budget:
         per_update, per_row = (
             _quickest([timing, *searched], f"seconds_per_{unit}") for unit in ("update", "row")
         )
-        overhead = 2 * per_update + len(split.dev) * per_row  # resetting, a last update and its evaluation
-        rows = tests * self.test_runs * len(split.test) + self.refit_rows / self._turns
-        reserved = 2 * overhead + rows * per_row  # for the timing trial, and for testing
+        # Resetting, a last update and its evaluation. Some configs first read the training rows too.
+        setting_up = min(record.seconds - _updates(record) * per_update for record in [timing, *searched])
+        overhead = max(2 * per_update + len(split.dev) * per_row, setting_up)
+        # For the timing trial, and for testing.
+        reserved = 2 * overhead + tests * self.test_runs * len(split.test) * per_row
+        reserved += (self.refit_rows * per_row + self.refit_updates * per_update) / self._turns
         usable = self._usable_seconds(timing)
         left = _SAFETY * usable / self._turns - reserved - sum(record.seconds for record in searched)
         winner, replays = winner_of(searched), tests * self.replays + self.refit / self._turns
@@ -69,11 +73,11 @@ class Budget:
         seconds = min(left / (1 + replays), left - replay) - overhead
         if self.elastic and not searched:
             return max(seconds, _ASSURED_UPDATES * per_update + overhead)
-        if seconds >= overhead:
+        if seconds >= (overhead if searched else 0):
             return seconds
         if searched:
             return None
-        needed = (reserved + 2 * (1 + replays) * overhead) * self._turns / _SAFETY + self.seconds - usable
+        needed = (reserved + (2 + replays) * overhead) * self._turns / _SAFETY + self.seconds - usable
         raise SweepFailed(
             f"--budget is too short: a few updates and a test for each seed take about {needed:.0f} s. "
             "Raise it, or use a smaller model or fewer seeds."
@@ -84,7 +88,7 @@ class Budget:
         if self._usable is None:
             ray_is_up = timing.finished_at >= self.started  # otherwise the ledger has answered
             spent = time.time() - self.started + (0 if ray_is_up else _RAY_STARTING)
-            self._usable = self.seconds - max(spent, _STARTING) - _CLOSING
+            self._usable = self.seconds - max(spent, min(_STARTING, self.seconds / 3)) - _CLOSING
         return self._usable
 
     @property
@@ -96,3 +100,7 @@ class Budget:
 def _quickest(trials: list[Record], name: str) -> float:
     """The first trial of a worker also pays for warming it up."""
     return min((float(record.provenance[name]) for record in trials if name in record.provenance), default=0)
+
+
+def _updates(record: Record) -> int:
+    return record.curve[-1].step if record.curve else 0

@@ -8,7 +8,8 @@ from sweep.ledger import Record
 from trainables.config import TrialConfig
 from trainables.ranking import merit
 
-MOST_GROWTH = 2
+_MOST_GROWTH = 2
+FEWEST_REFIT_UPDATES = 40  # of the model, where a budget has cut its config's trials short
 
 
 def best_on_average(trials: Sequence[Record]) -> list[Record]:
@@ -30,10 +31,13 @@ def best_on_average(trials: Sequence[Record]) -> list[Record]:
     return max(by_config.values(), key=standing)
 
 
-def refit_config(config: TrialConfig, updates: float, rows: int, all_rows: int) -> TrialConfig:
-    """`config` for more rows, of which it sees each as often as it did in `updates`, within reason."""
-    return config.ending_at(min(round(updates * growth(rows, all_rows)), config.total_steps(all_rows)))
+def refit_config(trials: Sequence[Record], rows: int, all_rows: int, fewest: int = 0) -> TrialConfig:
+    """The trials' config for more rows, each of which it sees as often as they did, within reason."""
+    config, updates = trials[0].config, fmean(trial.best.step for trial in trials) * growth(rows, all_rows)
+    if any(trial.out_of_time and trial.best is trial.curve[-1] for trial in trials):
+        updates = max(updates, fewest)
+    return config.ending_at(min(round(updates), config.total_steps(all_rows)))
 
 
 def growth(rows: int, all_rows: int) -> float:
-    return min(all_rows / rows, MOST_GROWTH)
+    return min(all_rows / rows, _MOST_GROWTH)

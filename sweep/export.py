@@ -6,11 +6,10 @@ from collections.abc import Callable, Generator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 
 import numpy as np
 
-from sweep.choice import best_on_average, refit_config
+from sweep.choice import FEWEST_REFIT_UPDATES, best_on_average, refit_config
 from sweep.ledger import Record, winner_of
 from sweep.plan import Plan
 from sweep.pyfunc import start_pyfunc_folder
@@ -90,10 +89,8 @@ class Exporter:
             trial, threads = plan.inputs.trial(best.seed, best.config), plan.threads_to_repeat(best)
             return Job(trial, threads, (), stop_at=best.best.step, ships=True, is_export=True)
         chosen, rows = best_on_average(self.trials()), plan.own.all_rows
-        first = chosen[0]
-        updates, train = fmean(each.best.step for each in chosen), plan.inputs.splits[first.seed].train
-        config = refit_config(first.config, updates, len(train), len(rows))
-        trial = plan.inputs.refit(first.seed, config, rows)
+        config = refit_config(chosen, len(plan.split.train), len(rows), FEWEST_REFIT_UPDATES)
+        trial = plan.inputs.refit(min(each.seed for each in chosen), config, rows)
         threads, texts = allocation.threads_of_last_run(0, 1), plan.own.rows("test").texts
         return Job(trial, threads, texts, stop_at=config.last_step(len(rows)), ships=True, is_export=True)
 

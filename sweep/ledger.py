@@ -32,6 +32,10 @@ class Record(storage.Stored, frozen=True):
         return self.status in ("diverged", "crashed")
 
     @property
+    def out_of_time(self) -> bool:
+        return self.status == "complete" and self.reason is not None
+
+    @property
     def best(self) -> Evaluation:
         return best_evaluation(self.curve, self.config.metric)
 

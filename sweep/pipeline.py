@@ -13,7 +13,7 @@ from rich.console import Console
 
 from sweep.backlog import Backlog
 from sweep.budget import Budget
-from sweep.choice import growth
+from sweep.choice import FEWEST_REFIT_UPDATES, growth
 from sweep.data.labelled import Reading
 from sweep.export import Exporter
 from sweep.folder import Manifest
@@ -167,7 +167,8 @@ class Sweep:
         budget.test_runs = waves
         budget.replays = waves * growth(len(split.train), len(split.train) + split.refits * len(split.dev))
         if plan.own and not plan.search_only:
-            budget.refit = growth(len(split.train), len(plan.own.all_rows))
+            budget.refit = growth(len(split.train), len(rows := plan.own.all_rows))
+            budget.refit_updates = min(FEWEST_REFIT_UPDATES, plan.grid.points[0].last_step(len(rows)))
             budget.refit_rows = len(plan.own.rows("test"))
         return budget
 

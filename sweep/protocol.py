@@ -94,7 +94,7 @@ class SeedRun:
             job = replace(self._job(winner.config), threads=self.plan.threads_to_repeat(winner))
             return self._tested(replace(job, stop_at=updates, ships=self.exporter.may_keep(winner)))
         rows = split.train + split.dev
-        config = refit_config(winner.config, updates, len(split.train), len(rows))
+        config = refit_config([winner], len(split.train), len(rows))
         trial = inputs.refit(self.seed, config, rows)
         return self._tested(Job(trial, self._threads_of_last_run, stop_at=config.last_step(len(rows))))
 

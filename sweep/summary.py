@@ -81,6 +81,7 @@ class Export(BaseModel, frozen=True):
             facts["test"] = next(final.test for final in finals if final.seed == card.seed)
         elif card.test:
             describes += " outside the test file"
+        describes += f" ({card.updates} updates)"
         return cls(path=str(plan.folder.model), describes=describes, **facts)
 
 

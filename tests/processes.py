@@ -4,8 +4,10 @@ import os
 import signal
 import socket
 import subprocess
+import sys
 import time
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -104,3 +106,13 @@ def served(command, **options):
     finally:
         os.killpg(server.pid, signal.SIGKILL)
         server.wait()
+
+
+@contextmanager
+def served_model(command, environment, **options):
+    """MLflow starts its server by name. Yields the address."""
+    path = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
+    with served(
+        command, env={**environment, "PATH": path, "MLFLOW_DISABLE_TELEMETRY": "true"}, **options
+    ) as port:
+        yield f"http://127.0.0.1:{port}"

@@ -122,3 +122,29 @@ def test_long_empty_and_mask_holding_texts_train_and_classify(backbone, prompt, 
     logits = tiny.train(backbone, tiny.trial(train=rows, dev=rows, **values)).classifier.predict(rows.texts)
     assert logits.shape == (3, 3)
     assert np.isfinite(logits).all()
+
+
+@pytest.mark.parametrize("rows", [ROWS, ROWS.take([0, 1, 3, 4, 6]), ROWS.take([0, 1, 2])])
+def test_class_means_add_a_scaled_nearest_mean_classifier(backbone, rows):
+    """Also where a class has no rows, or each has one."""
+    backbone.reset()
+    plain, leaning = (
+        Objective(Classifier(backbone, tiny.config(**method("discrete", class_means=value)), "fp32"), rows)
+        for value in (0, 2)
+    )
+    reader, labels = plain.classifier, np.array(rows.labels)
+    features = reader.over_rows(reader.encode(rows.texts), lambda _, mask: mask.features).cpu().numpy()
+    present = sorted(set(rows.labels))
+    means = np.array([features[labels == c].mean(0) for c in present])
+    variances = ((features - means[labels]) ** 2).mean(0)
+    means = np.vstack([means, *[means.mean(0)] * (3 - len(present))])
+
+    def nearness(points):
+        distances = ((points[:, None] - means) ** 2 / (variances + variances.mean() + 1e-6)).sum(2)
+        return -distances / 2 + distances.mean(1, keepdims=True) / 2
+
+    words = reader.predict(rows.texts)
+    evened = words - np.mean([words[labels == c].mean(0) for c in present], axis=0)
+    added = leaning.classifier.predict(rows.texts) - evened
+    expected = 2 * nearness(features) / nearness(means).std(1, ddof=1).mean()
+    assert added - added.mean(1, keepdims=True) == pytest.approx(expected, abs=1e-2)

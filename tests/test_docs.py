@@ -1,13 +1,26 @@
 """The docs' examples run, and the names that they give exist."""
 
+import ast
+import inspect
+import json
+import os
 import pkgutil
 import re
+import shlex
+import shutil
+import sys
+from functools import partial
 from pathlib import Path
 
+import pandas as pd
 import pytest
+import requests
 import tiny
+from openpyxl import load_workbook
+from processes import served_model
 from workspace import invoke
 
+import promptsweep
 from sweep.plan import make_plan
 from sweep.request import Request
 from trainables.config import TrialConfig
@@ -21,12 +34,44 @@ def blocks(page, language):
     return re.findall(f"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
 
 
+def test_the_readmes_first_screen_and_the_python_page_run(shared_ray, space, monkeypatch, capsys):
+    """As written, but for a tiny model and a shorter training."""
+    shutil.copytree(DOCS.parent / "examples", "examples")
+    install, sweep, predict, serve = map(shlex.split, blocks("../README.md", "sh")[0].splitlines())
+    assert install == ["pip", "install", "."]
+    for (python, flag, module, *options), extra in [
+        (sweep, ["--model", space.model, "--set", "epochs=1"]),
+        (predict, []),
+    ]:
+        assert (python, flag) == ("python", "-m")
+        result = invoke(module.removeprefix("sweep."), *options, *extra)
+        assert result.exit_code == 0, result.output
+    teams, rows = {"billing", "delivery", "technical"}, load_workbook("labelled.xlsx").active.values
+    assert [row[2] in teams for row in rows] == [False, *[True] * 5]
+
+    [(path, request)] = re.findall(
+        r"curl localhost:5000(\S+) .* -d '(.*)'", blocks("classifier.md", "sh")[-1]
+    )
+    with served_model([sys.executable, "-m", *serve], os.environ) as url:
+        [answer] = requests.post(url + path, json=json.loads(request), timeout=60).json()["predictions"]
+    assert answer["prediction"] in teams
+
+    small = {"model": space.model, "settings": {"max_steps": 0}, "seeds": [13], "quiet": True}
+    monkeypatch.setattr(promptsweep, "run", partial(promptsweep.run, **small))
+    for page in ("../README.md", "python.md"):
+        exec(blocks(page, "python")[0], {})
+        assert set(ast.literal_eval(capsys.readouterr().out.splitlines()[-1])) <= teams
+    assert len(pd.read_parquet("labelled.parquet")) == 5
+
+
 def test_every_config_key_and_option_is_documented():
     keys = (DOCS / "spaces.md").read_text().partition("## Config keys")[2]
     assert re.findall(r"^\| `(\w+)`", keys, re.MULTILINE) == list(TrialConfig.model_fields)
     options = set(re.findall(r"^  (--[\w-]+)", invoke("run", "--help").stdout, re.MULTILINE)) - {"--help"}
     assert "--space" in options
     assert options <= set(re.findall(r"--[\w-]+", (DOCS / "sweeps.md").read_text()))
+    arguments = {f"--{name.replace('_', '-')}" for name in inspect.signature(promptsweep.run).parameters}
+    assert options ^ arguments == {"--set", "--settings", "--quiet", "--dry-run", "--json", "--list"}
 
 
 @pytest.mark.parametrize(

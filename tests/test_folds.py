@@ -171,9 +171,9 @@ def test_other_rows_or_columns_are_another_sweep():
     assert OwnData.read({"train": rows}, Reading()).files == {"train": None}
 
 
-def trial(seed, lr, accuracy, status="complete", **values):
+def trial(seed, lr, accuracy, status="complete", reason=None, **values):
     curve = (Evaluation(step=10, dev={"accuracy": accuracy, "loss": 1}),)
-    facts = {"key": f"{seed}{lr}", "stage": "search", "finished_at": 0, "provenance": {}}
+    facts = {"key": f"{seed}{lr}", "stage": "search", "finished_at": 0, "provenance": {}, "reason": reason}
     return Record(seed=seed, config=tiny.config(lr=lr, **values), curve=curve, status=status, **facts)
 
 
@@ -186,10 +186,16 @@ def test_the_models_config_is_the_best_over_all_folds_not_in_one():
 
 @pytest.mark.parametrize(
     ("values", "all_rows", "updates"),
-    [({"epochs": 9}, 48, 30), ({"epochs": 9}, 4800, 40), ({"max_steps": 25}, 48, 25)],
+    [
+        ({"epochs": 9}, 48, 15),
+        ({"epochs": 9}, 4800, 20),
+        ({"max_steps": 12}, 48, 12),
+        ({"epochs": 9, "stop_after": 10, "reason": "the budget ended it"}, 48, 40),
+        ({"epochs": 5, "stop_after": 10, "reason": "the budget ended it"}, 48, 30),
+    ],
 )
 def test_a_refit_sees_each_row_as_often_within_reason(values, all_rows, updates):
-    config = refit_config(tiny.config(**values), 20, 32, all_rows)
+    config = refit_config([trial(1, 1, 0.8, **values)], 32, all_rows, fewest=40)
     assert (config.last_step(all_rows), config.eval_every) == (updates, updates)
 
 

@@ -1,11 +1,9 @@
 """An exported model predicts as it did in training, wherever it is."""
 
 import json
-import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -13,7 +11,7 @@ import pytest
 import requests
 import tiny
 import torch
-from processes import guarded, launch, served
+from processes import guarded, launch, served_model
 from transformers import pipeline
 
 from sweep.pyfunc import start_pyfunc_folder
@@ -34,7 +32,7 @@ def exported(tmp_path_factory):
     models = {}
     for prompt in PROMPTS:
         written, moved = tmp_path_factory.mktemp("written"), tmp_path_factory.mktemp("moved here") / "model"
-        classifier = tiny.export(written, prompt=prompt)
+        classifier = tiny.export(written, prompt=prompt, class_means=prompt in ("dart", "hybrid"))
         start_pyfunc_folder(moved, Card.read(written))
         shutil.copytree(written, moved, dirs_exist_ok=True)
         shutil.rmtree(written)
@@ -66,15 +64,13 @@ def test_a_fresh_offline_process_gives_the_same_probabilities(exported, tmp_path
 def test_the_mlflow_server_gives_the_same_probabilities(exported, prompt, tmp_path):
     folder, expected = exported[prompt]
     command = [sys.executable, "-m", "mlflow", "models", "serve", "-m", folder, "--env-manager", "local"]
-    environment = guarded(tmp_path) | {"MLFLOW_DISABLE_TELEMETRY": "true"}
-    environment["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{environment['PATH']}"
-    with served(command, cwd=tmp_path, env=environment) as port:
+    with served_model(command, guarded(tmp_path), cwd=tmp_path) as url:
         for request in (
             {"dataframe_records": [{"text": text} for text in (*TEXTS, " ")]},
             {"inputs": {"text": [*TEXTS, " "]}},
             {"inputs": [*TEXTS, " "]},
         ):
-            response = requests.post(f"http://127.0.0.1:{port}/invocations", json=request, timeout=60)
+            response = requests.post(f"{url}/invocations", json=request, timeout=60)
             assert response.ok, response.text
             *answers, blank = response.json()["predictions"]
             answered = [[answer["probability_bad"], answer["probability_good"]] for answer in answers]

@@ -10,6 +10,7 @@ from dataclasses import replace
 import pytest
 import tiny
 from corpora import write_wcm
+from scipy.special import logit
 from workspace import Workspace, counts, invoke, invoke_json, write_tsv
 
 from sweep.data.tasks import TASKS
@@ -18,6 +19,7 @@ from trainables.backbone import Backbone
 from trainables.config import TrialConfig
 from trainables.device import default_device
 from trainables.metrics import score
+from trainables.model import Model
 from trainables.trial import Trial
 from trainables.tune import Worker
 
@@ -74,6 +76,19 @@ def test_a_warm_workers_result_equals_training_alone(space, swept):
     alone = tiny.train(Backbone.load(str(space.model), default_device()), trial, score, keep_best=True)
     logits = alone.classifier.predict(space.test_rows.texts)
     assert score(space.test_rows.labels, logits) == pytest.approx(seed["test"], abs=1e-9)
+
+
+def test_the_model_is_the_final_run_of_the_best_dev_seed(space, swept):
+    best = max(swept["seeds"], key=lambda seed: (seed["dev"]["accuracy"], -seed["dev"]["loss"]))
+    assert (swept["export"]["seed"], swept["export"]["test"]) == (best["seed"], best["test"])
+    tested = [
+        row["probability_positive"] for row in space.table("predictions") if row["seed"] == best["seed"]
+    ]
+    (space.out / "model").rename("first")
+    assert counts(space.run(), "finals") == (2, 0, 2, 0)  # one more run makes it again
+    for model in map(Model.load, ("first", space.out)):
+        exported = model.predict_proba(space.test_rows.texts)[:, 1]
+        assert logit(exported) * model.card.temperature == pytest.approx(logit(tested), abs=1e-4)
 
 
 def test_mlflow_mirrors_the_sweep(space, swept):
@@ -258,7 +273,13 @@ SPACE_OF = {
 }
 
 
-@pytest.mark.parametrize("name", TASKS)
+# One of each kind: published splits of pairs, a draw from a pool, two languages, and several labels.
+IN_CI = ("mnli", "tc", "sib200", "goemotions")
+
+
+@pytest.mark.parametrize(
+    "name", [pytest.param(name, marks=() if name in IN_CI else pytest.mark.slow) for name in TASKS]
+)
 def test_every_task_finishes_a_short_sweep(space, request, name):
     write_wcm(space.data / "topics/wcm")
     data = space.data if name in ("wcm", "demo") else request.getfixturevalue("real_data")
@@ -268,6 +289,8 @@ def test_every_task_finishes_a_short_sweep(space, request, name):
     task, rows = TASKS[name], space.table("predictions")
     assert (summary["metric"], counts(summary)) == (task.metric, (1, 1, 0, 0))
     assert set(summary["test"]) == {*task.metrics, "loss"}
+    text = (rows[0]["text"], rows[0]["text2"]) if task.is_pair else rows[0]["text"]
+    assert Model.load(space.out).predict([text]) == [rows[0]["prediction"]]
     assert ("text2" in rows[0], isinstance(rows[0]["label"], list)) == (task.is_pair, task.multilabel)
     assert (
         statistics.mean(row["label"] == row["prediction"] for row in rows)
