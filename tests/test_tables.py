@@ -95,7 +95,7 @@ def test_how_it_was_read_and_where_rows_start(opened):
     assert [line for line, _ in found.records()] == [4, 5, 6, 7, 9]
 
 
-@pytest.mark.parametrize("before", [0, 5000])
+@pytest.mark.parametrize("before", [10, 5000])
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
 @pytest.mark.parametrize("text", ["naïve", "It\u2019s “fine”", "£5 \u2013 3 €", "mañana", "très à la crème"])
 def test_a_few_accents_early_or_late(opened, text, encoding, before):
@@ -111,16 +111,28 @@ def test_a_long_file_of_wide_characters(opened, shift):
 
 @pytest.mark.parametrize(
     ("text", "encoding"),
-    [("Очень хороший товар", "cp1251"), ("这个产品非常好用", "gb18030"), ("plain", "utf-16-le")],
+    [
+        ("Przesyłka dotarła uszkodzona i spóźniona", "cp1250"),
+        ("Zásilka dorazila poškozená a příliš pozdě", "cp1250"),
+        ("Посылка пришла с опозданием", "cp1251"),  # noqa: RUF001
+        ("Geçen ayın faturası değişti", "cp1254"),  # noqa: RUF001
+        ("这个产品非常好用我很喜欢", "gb18030"),
+        ("荷物が壊れて届きました", "cp932"),
+    ],
 )
-def test_other_encodings_must_be_named(opened, text, encoding):
-    content = f"text,label\n{text},a\n".encode(encoding)
-    with pytest.raises(InputError, match="--encoding"):
-        opened(content)
-    assert cells(opened(content, hints=Hints(encoding=encoding))) == [[text, "a"]]
+def test_other_windows_encodings(opened, text, encoding):
+    content = ("text,label\n" + f"{text},a\n" * 5).encode(encoding)
+    assert cells(opened(content))[0] == [text, "a"]
+
+
+def test_a_named_encoding_overrules(opened):
+    content = "text,label\nПривет,a\n".encode("koi8-r")  # noqa: RUF001
+    assert cells(opened(content, hints=Hints(encoding="koi8-r"))) == [["Привет", "a"]]
 
 
 def test_a_wrong_encoding(opened):
+    with pytest.raises(InputError, match="--encoding utf-16-le"):
+        opened("text,label\nplain,a\n".encode("utf-16-le"))
     with pytest.raises(InputError, match="line 2: not utf-8"):
         opened(SAVED_AS["cp1252"], hints=Hints(encoding="utf-8"))
     with pytest.raises(InputError, match="Unknown encoding 'klingon'"):

@@ -5,24 +5,27 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TextIO
 
-from charset_normalizer import from_bytes
+import chardet
 
 from trainables.errors import InputError
 
-# Given more to choose from, the library takes Western text with a few accents for cp1250.
-# It settles on valid UTF-8 without weighing cp1252 only once it has tried ASCII.
-_CANDIDATES = ["ascii", "utf_8", "utf_16", "utf_32", "cp1252"]
+# What Windows and Unicode programs save. With rarer ones to choose from, a lone accent is more often misread.
+_CANDIDATES = [
+    *("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"),
+    *(f"cp{page}" for page in (*range(1250, 1259), 874, 932, 949)),
+    *("gb18030", "big5"),
+]
 _BLOCK = 1 << 16
 _FIX = "Save it as UTF-8, or name its encoding, as in --encoding cp1251 or --encoding gb18030."
 
 
 def encoding_of(path: Path, chosen: str | None) -> str:
-    if chosen:
-        return chosen
-    match = from_bytes(_sample(path), cp_isolation=_CANDIDATES, preemptive_behaviour=False).best()
-    if match is None:
+    found = (
+        chosen or chardet.detect(_sample(path), include_encodings=_CANDIDATES, compat_names=False)["encoding"]
+    )
+    if found is None:
         raise InputError(f"Cannot tell the encoding of {path}. {_FIX}")
-    return match.encoding.replace("_", "-")
+    return found
 
 
 def _sample(path: Path) -> bytes:
