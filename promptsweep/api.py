@@ -5,18 +5,17 @@ import sys
 import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal
 
 from search_spaces.axes import read_axis
 from sweep.chatter import diverted_chatter
-from sweep.command import Terminal, console
+from sweep.command import Terminal, console, share
 from sweep.data.labelled import Reading, Source
-from sweep.hardware import Share
 from sweep.request import Request
 from sweep.summary import Summary
+from sweep.tables.names import Wanted, names_of
 from trainables.model import Model
 
-T = TypeVar("T", str, int)
 Place = str | os.PathLike[str]
 
 
@@ -25,11 +24,11 @@ def run(
     *,
     dev: "Source | None" = None,
     test: "Source | None" = None,
-    text_column: str | Sequence[str] = (),
-    label_column: str | Sequence[str] = (),
+    text_column: Wanted = (),
+    label_column: Wanted = (),
     label_separator: str | None = None,
     encoding: str | None = None,
-    sheet: str | None = None,
+    sheet: str | int | None = None,
     template: str | None = None,
     label_words: Sequence[str] | None = None,
     space: Place | None = None,
@@ -45,8 +44,8 @@ def run(
     scheduler: Literal["none", "asha"] = "none",
     budget: str | None = None,
     quick: bool = False,
-    gpus_per_trial: float | None = None,
-    cpus_per_trial: int | None = None,
+    gpus_per_trial: float | Literal["auto"] = "auto",
+    cpus_per_trial: int | Literal["auto"] = "auto",
     precision: Literal["auto", "bf16", "fp16", "fp32"] = "auto",
     cuda_graphs: bool = False,
     address: str | None = None,
@@ -69,11 +68,11 @@ def run(
         source=source,
         own={part: rows for part, rows in parts.items() if rows is not None},
         reading=Reading(
-            text_columns=_several(text_column),
-            label_columns=_several(label_column),
+            text_columns=names_of(text_column),
+            label_columns=names_of(label_column),
             label_separator=label_separator,
             encoding=encoding,
-            sheet=sheet,
+            sheet=None if sheet is None else str(sheet),
         ),
         shots=None if shots is None else _several(shots),
         model=None if model is None else os.fspath(model),
@@ -83,12 +82,7 @@ def run(
         trials=trials,
         scheduler=scheduler,
         budget=None if budget is None else str(budget),
-        share=Share(
-            cpus=cpus_per_trial,
-            gpus=gpus_per_trial,
-            precision=None if precision == "auto" else precision,
-            cuda_graphs=cuda_graphs,
-        ),
+        share=share(str(cpus_per_trial), str(gpus_per_trial), cuda_graphs, precision),
         quick=quick,
         search_only=search_only,
         out=None if out is None else Path(out),
@@ -106,8 +100,8 @@ def load(model: Summary | Place, *, precision: str = "auto") -> Model:
     return Model.load(model.out if isinstance(model, Summary) else model, precision=precision)
 
 
-def _several(values: T | Sequence[T]) -> tuple[T, ...]:
-    return (values,) if isinstance(values, str | int) else tuple(values)
+def _several(values: int | Sequence[int]) -> tuple[int, ...]:
+    return (values,) if isinstance(values, int) else tuple(values)
 
 
 def _as_lists(value: Any) -> Any:

@@ -1,34 +1,42 @@
 """Which run becomes the sweep's model. Only search trials have a say, so test rows have none."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from statistics import fmean
 
 from sweep.ledger import Record
 from trainables.config import TrialConfig
-from trainables.ranking import merit
 
 _MOST_GROWTH = 2
 FEWEST_REFIT_UPDATES = 40  # of the model, where a budget has cut its config's trials short
 
 
 def best_on_average(trials: Sequence[Record]) -> list[Record]:
-    """The trials of the config with the best mean dev scores, of those that the most seeds have tried.
+    """The trials of the config with the best mean dev scores, of those that most seeds have tried.
 
-    One fold's dev rows are a handful, but all folds' together are every row.
+    One fold's dev rows are a handful, but all folds' together are every row. Some folds are easier than
+    others, so each config is measured against the most tried one, on the seeds that have both.
     """
-    by_config: dict[TrialConfig, list[Record]] = defaultdict(list)
-    for record in trials:
-        if not record.failed:
-            by_config[record.config.model_copy(update={"stop_after": None})].append(record)
+    usable = [record for record in trials if not record.failed]
+    limits = {record.config.stop_after for record in usable if not record.out_of_time}
+    longest = max(limits, key=lambda limit: limit or math.inf, default=None)
+    by_config: dict[TrialConfig, dict[int, Record]] = defaultdict(dict)
+    for record in usable:
+        uncut = {"stop_after": longest} if record.out_of_time else {}
+        by_config[record.config.model_copy(update=uncut)][record.seed] = record
+    usual = max(by_config.values(), key=len)
 
-    def standing(records: list[Record]) -> tuple[bool, int, float, str]:
-        metric = records[0].config.metric
-        means = {name: fmean(record.best.dev[name] for record in records) for name in (metric, "loss")}
-        finished = any(record.status == "complete" for record in records)
-        return finished, len({record.seed for record in records}), merit(means, metric), records[0].key
+    def standing(runs: dict[int, Record]) -> tuple[bool, bool, float, float, str]:
+        pairs = [(runs[seed].best.dev, usual[seed].best.dev) for seed in runs if seed in usual]
+        first = next(iter(runs.values()))
+        gain, loss = (
+            fmean([a[name] - b[name] for a, b in pairs] or [0]) for name in (first.config.metric, "loss")
+        )
+        finished = any(record.status == "complete" for record in runs.values())
+        return finished, len(pairs) > len(usual) / 2, round(gain, 6), -loss, first.key
 
-    return max(by_config.values(), key=standing)
+    return list(max(by_config.values(), key=standing).values())
 
 
 def refit_config(trials: Sequence[Record], rows: int, all_rows: int, fewest: int = 0) -> TrialConfig:

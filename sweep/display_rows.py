@@ -29,6 +29,8 @@ def own_lines(plan: Plan) -> Iterator[tuple[str, str]]:
             shown = ", ".join(map(str, numbers[:_LINES_SHOWN])) + ", ..." * (len(numbers) > _LINES_SHOWN)
             yield "", f"dropped {len(numbers):,}, {reason}: {part.unit}{'s' * (len(numbers) > 1)} {shown}"
 
+    if plan.own.caution:
+        yield "Check", plan.own.caution
     split, first = plan.split, plan.grid.points[0]
     sizes = f"{len(split.train):,} train, {len(split.dev):,} dev and {len(split.test):,} test rows"
     if plan.protocol == "no_estimate":

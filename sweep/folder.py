@@ -27,6 +27,7 @@ class Identity(BaseModel, frozen=True):
     model: str
     shots: tuple[int, ...] | None
     columns: tuple[str, ...] | None = None  # of own rows: the texts', then the labels'
+    sheet: str | None = None
 
     @property
     def name(self) -> str:
@@ -58,7 +59,10 @@ class Folder:
             return None
         manifest = storage.load(Manifest, self._manifest)
         for field, theirs in manifest.identity:
-            if theirs != getattr(identity, field):
+            has_moved = (
+                field == "source" and identity.columns and Path(theirs).name == Path(identity.source).name
+            )
+            if theirs != getattr(identity, field) and not has_moved:
                 raise InputError(
                     f"{self.path} holds another sweep: its {field} is {theirs}, "
                     f"not {getattr(identity, field)}. Choose another --out."

@@ -71,6 +71,10 @@ def plan_finals(
     data_dir = data_dir or origin.data_dir
     if None in origin.files.values():
         raise InputError("This search read a DataFrame. Repeat its call to run() without search_only.")
+    if origin.files and not folder.search.exists():  # the model is chosen among all trials
+        raise InputError(
+            f"A search of your own rows is needed whole, but {folder.path} lacks it. Pass --out."
+        )
     files = {part: file for part, file in origin.files.items() if file}
     own = OwnData.read(files, origin.reading) if files else None
     splits = splits_of(identity, own, data_dir, [*origin.seeds, *origin.repeats])

@@ -13,6 +13,7 @@ from rich.console import Console
 
 from sweep.command import console
 from sweep.tables import columns
+from sweep.tables.names import Wanted, names_of
 from sweep.tables.opening import Source, file_of, open_table
 from sweep.tables.table import Hints, Table
 from sweep.tables.writing import Extended, reserved, write_delimited
@@ -36,9 +37,9 @@ def predict_file(
     input: Source,
     output: str | os.PathLike[str] | IO[str] | None = None,
     *,
-    text_column: str | Sequence[str] = (),
+    text_column: Wanted = (),
     encoding: str | None = None,
-    sheet: str | None = None,
+    sheet: str | int | None = None,
     precision: str = "auto",
     messages: Console | None = None,
 ) -> Predicted:
@@ -53,7 +54,7 @@ def predict_file(
         if isinstance(output, str | os.PathLike)
         else nullcontext(lambda content: write_delimited(content, output or sys.stdout))
     )
-    predicted, hints = Predicted(), Hints(_names(text_column), encoding=encoding, sheet=sheet)
+    predicted, hints = Predicted(), _hints(text_column, encoding, sheet)
     with (
         destination as write,
         _extended(_loaded(model, precision), input, hints, predicted, messages) as content,
@@ -69,15 +70,15 @@ def predict_frame(
     model: "Model | str | os.PathLike[str]",
     input: Source,
     *,
-    text_column: str | Sequence[str] = (),
+    text_column: Wanted = (),
     encoding: str | None = None,
-    sheet: str | None = None,
+    sheet: str | int | None = None,
     precision: str = "auto",
 ) -> "DataFrame":
     """The same rows as a new DataFrame. One that was given keeps its index and types."""
     import pandas as pd
 
-    hints, silent = Hints(_names(text_column), encoding=encoding, sheet=sheet), Console(quiet=True)
+    hints, silent = _hints(text_column, encoding, sheet), Console(quiet=True)
     with _extended(_loaded(model, precision), input, hints, Predicted(), silent) as content:
         frame = pd.DataFrame(list(content.rows()), columns=content.header)
     if not isinstance(input, pd.DataFrame):
@@ -86,8 +87,8 @@ def predict_frame(
     return input.rename(columns=renamed).assign(**{name: frame[name].array for name in content.added})
 
 
-def _names(columns: str | Sequence[str]) -> tuple[str, ...]:
-    return (columns,) if isinstance(columns, str) else tuple(columns)
+def _hints(text_column: Wanted, encoding: str | None, sheet: str | int | None) -> Hints:
+    return Hints(names_of(text_column), encoding=encoding, sheet=None if sheet is None else str(sheet))
 
 
 def _loaded(model: "Model | str | os.PathLike[str]", precision: str) -> "Model":

@@ -82,7 +82,7 @@ class Sweep:
                 ],
                 protocol=plan.protocol,
                 test=held_out_scores(plan, finals),
-                test_describes=described(plan),
+                test_describes=f"{described(plan)} {plan.own.caution if plan.own else ''}".strip(),
                 export=Export.of(plan, card, finals) if card else None,
                 model_revision=plan.inputs.checkpoint.revision,
                 precision=plan.allocation.precision,

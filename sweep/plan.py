@@ -135,6 +135,7 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
         model=model_name(model),
         shots=request.shots_for(task),
         columns=own.labelled.text_columns + own.labelled.label_columns if own else None,
+        sheet=request.reading.sheet,
     )
     folder = Folder(request.out or Path("runs") / identity.name)
     folder.owner(identity)

@@ -15,7 +15,8 @@ from sweep.data.own import OwnData
 from sweep.data.tasks import Task, get_task
 from sweep.hardware import Machine, Share
 from sweep.search import Strategy
-from trainables.errors import InputError
+from trainables.device import DTYPES
+from trainables.errors import InputError, unknown_name
 from trainables.template import kinds_in
 
 DEFAULT_SPACE = "auto"
@@ -46,6 +47,16 @@ class Request:
     search_only: bool = False
     out: Path | None = None
     cluster: Sequence[Machine] = ()  # the nodes of the one that has been joined
+
+    def __post_init__(self) -> None:
+        for kind, value, known in (
+            ("search", self.search or "grid", ("grid", "optuna", "auto")),
+            ("scheduler", self.scheduler, ("none", "asha")),
+            ("source", self.source or "hub", ("files", "hub", "lm-bff")),
+            ("precision", self.share.precision or "auto", ("auto", *DTYPES)),
+        ):
+            if value not in known:
+                raise unknown_name(kind, value, known)
 
     def own_data(self) -> OwnData | None:
         if "train" in self.own:
@@ -106,6 +117,8 @@ class Request:
         axes: Axes = {key: (value,) for key, value in task.defaults.items()} | written
         if "label_words" in self.settings or "label_words" in space.own_keys(names):
             axes["search_label_words"] = (0,)
+        if self.settings.get("max_steps") == (0,):  # zero-shot, so it should learn nothing from the rows
+            axes["class_means"] = (0,)
         as_written = Grid(axes)
         if self.quick:
             axes = {key: (axis.low if isinstance(axis, Range) else axis[0],) for key, axis in axes.items()}

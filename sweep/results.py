@@ -27,7 +27,7 @@ def save_results(
 ) -> None:
     folder = plan.folder
     outdated = folder.summary.exists() and storage.load(Summary, folder.summary).records != summary.records
-    other_model = folder.model.exists() and model != folder.model
+    other_model = folder.model.exists() and model == folder.staged_model
     if outdated or other_model:
         folder.archive_results(model_too=other_model)
     if model == folder.staged_model:

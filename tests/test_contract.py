@@ -7,6 +7,7 @@ import torch
 
 from trainables.classifier import Classifier
 from trainables.contrastive import CONTRASTIVE_TERMS
+from trainables.metrics import score
 from trainables.objective import Objective
 from trainables.prompts import PROMPTS
 from trainables.rows import Rows
@@ -148,3 +149,11 @@ def test_class_means_add_a_scaled_nearest_mean_classifier(backbone, rows):
     added = leaning.classifier.predict(rows.texts) - evened
     expected = 2 * nearness(features) / nearness(means).std(1, ddof=1).mean()
     assert added - added.mean(1, keepdims=True) == pytest.approx(expected, abs=1e-2)
+
+
+@every_term
+def test_rows_with_none_of_the_labels_train(backbone, contrastive):
+    rows = MULTILABEL + Rows(("so", "the film"), ((), ()))
+    values = method("dart", contrastive, max_steps=6, batch_size=2, class_means=1, search_label_words=2)
+    [end] = tiny.train(backbone, tiny.trial(train=rows, dev=rows, **values), score).curve
+    assert np.isfinite([*end.train.values(), *end.dev.values()]).all()

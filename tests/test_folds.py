@@ -1,17 +1,21 @@
 """How own rows are split, named and scored. Nothing here trains."""
 
 from collections import Counter
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 import tiny
 from scipy.special import softmax
+from workspace import invoke
 
+import promptsweep
 from sweep.choice import best_on_average, refit_config
 from sweep.data.labelled import Reading
 from sweep.data.own import OwnData, is_english, words_of
 from sweep.estimate import intervals, pooled_scores
+from sweep.folder import Manifest
 from sweep.ledger import Record
 from sweep.plan import make_plan
 from sweep.request import Request
@@ -178,10 +182,15 @@ def trial(seed, lr, accuracy, status="complete", reason=None, **values):
 
 
 def test_the_models_config_is_the_best_over_all_folds_not_in_one():
-    steady = [trial(1, 1, 0.8), trial(2, 1, 0.8, stop_after=7), trial(3, 1, 0.8)]
-    lucky = [trial(1, 2, 1.0), trial(2, 2, 0.6, "pruned"), trial(3, 2, 0.7)]
-    untried = [trial(1, 3, 1.0), trial(2, 3, 1.0, "diverged"), trial(3, 3, 1.0)]
-    assert best_on_average([*lucky, *untried, *steady]) == steady
+    steady = [trial(1, 1, 0.8), trial(2, 1, 0.8, stop_after=7, reason="the budget"), trial(3, 1, 0.5)]
+    lucky = [trial(1, 2, 1.0), trial(2, 2, 0.5, "pruned"), trial(3, 2, 0.5)]
+    untried = [trial(1, 3, 1.0), trial(2, 3, 1.0, "diverged")]
+    on_easy_folds = [trial(1, 4, 0.78), trial(2, 4, 0.78)]
+    assert best_on_average([*lucky, *untried, *on_easy_folds, *steady]) == steady
+    better = [trial(2, 5, 0.8), trial(3, 5, 0.55)]
+    assert best_on_average([*steady, *better]) == better
+    shorter = [trial(seed, 1, 0.9, stop_after=3) for seed in (1, 2, 3)]
+    assert best_on_average([*steady, *shorter]) == shorter
 
 
 @pytest.mark.parametrize(
@@ -234,3 +243,20 @@ def test_calibration_finds_the_temperature_at_which_labels_were_drawn(true_tempe
 def test_a_few_right_rows_do_not_make_a_model_certain():
     logits = np.eye(2)[[0, 1] * 4] * 12
     assert softmax(logits / fit_temperature([0, 1] * 4, logits), 1).max() == pytest.approx(0.9, abs=0.001)
+
+
+def test_a_lone_label_is_pointed_out_and_a_moved_file_keeps_its_sweep(space):
+    frame(10, 10, 1).to_csv("rows.csv", index=False)
+    assert "Only one row is labelled 'kind cc'" in invoke("run", "--train", "rows.csv", "--dry-run").stdout
+    first = plan("rows.csv", out=space.out)
+    with first.folder.claim(Manifest(identity=first.identity)):
+        moved = Path("rows.csv").rename(space.data / "rows.csv")
+    assert plan(moved, out=space.out).splits == first.splits
+    with pytest.raises(InputError, match="holds another sweep"):
+        plan(moved.rename("others.csv"), out=space.out)
+
+
+@pytest.mark.parametrize("option", [{"search": "Grid"}, {"precision": "float32"}, {"cpus_per_trial": "all"}])
+def test_a_mistaken_argument_from_python(option):
+    with pytest.raises(InputError, match=next(iter(option.values()))):
+        promptsweep.run(frame(10, 10), text_column=1, **option)

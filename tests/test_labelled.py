@@ -110,8 +110,8 @@ def test_a_column_for_each_label(read):
         read(content + "five,1,0\nsix,0,0\n")
     labelled = read(content, label_columns=("sad", "3"))
     assert (labelled.labels, labelled.label_columns) == (("angry", "sad"), ("sad", "angry"))
-    assert labelled.parts["train"].rows.labels == ((1,), (0, 1), (0,))
-    assert labelled.parts["train"].dropped == {"no label": [4]}
+    assert labelled.parts["train"].rows.labels == ((1,), (0, 1), (), (0,))
+    assert read(content + "five,,\n", label_columns=("2", "3")).parts["train"].dropped == {"no label": [6]}
     with pytest.raises(InputError, match="line 6: 'sad' holds '2'"):
         read(content + "five,2,0\n", label_columns=("sad", "angry"))
 
@@ -268,3 +268,40 @@ def test_a_csv_file_needs_no_heavy_library(tmp_path, pytestconfig):
 def test_published_files(real_data, name, classes, rows):
     labels, found = train_of(real_data / name)
     assert (len(labels), len(found)) == (classes, rows)
+
+
+def exported(header, row, count=30):
+    teams = ["billing", "delivery", "technical"]
+    return (
+        header
+        + "\n"
+        + "".join(row.format(i=i, team=teams[i % 3], tag="ui" * (i < 9)) + "\n" for i in range(count))
+    )
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "columns"),
+    [
+        ("What can we help you with?,Which team should handle this?", "it broke {i} times,{team}", (0, 1)),
+        (
+            "Timestamp,Tell us what went wrong,The team that should handle it",
+            "1/2/2024 9:{i},it broke {i} times,{team}",
+            (1, 2),
+        ),
+        ("Ticket,Summary,Team", "{i},broken thing{i},{team}", (1, 2)),
+    ],
+)
+def test_exports_of_forms_and_trackers(read, header, row, columns):
+    labelled = read(exported(header, row))
+    assert labelled.text_columns + labelled.label_columns == tuple(header.split(",")[i] for i in columns)
+    assert len(labelled.parts["train"].rows) == 30
+
+
+def test_a_mostly_blank_column_of_tags_is_not_taken_for_the_labels(read):
+    with pytest.raises(InputError, match="which column holds the labels"):
+        read(exported("Summary,Issue Type,Labels", "it broke {i} times,{team},{tag}"))
+
+
+def test_a_made_up_column_name_does_not_match_an_index(read):
+    labelled = read("it was fine,1\nit was dull,0\nso it goes,1\n", test=",text,label\n0,it was new,1\n")
+    assert labelled.parts["test"].rows == Rows(("it was new",), (1,))

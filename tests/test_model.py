@@ -96,7 +96,7 @@ def test_a_text_scores_the_same_in_any_company_container_or_thread(model, export
     frame = pd.DataFrame({"id": range(len(TEXTS)), "text": TEXTS})
     for texts in (
         iter(TEXTS),
-        np.array(TEXTS),
+        frame[["text"]].to_numpy(),
         frame.text,
         frame,
         frame.rename(columns={"text": "x"})[["x"]],
@@ -106,7 +106,7 @@ def test_a_text_scores_the_same_in_any_company_container_or_thread(model, export
 
 def test_missing_texts_get_no_prediction(model):
     assert model.predict([]) == []
-    for texts in (["fun", None, " ", float("nan")], pd.Series(["fun", pd.NA, "", None], dtype="string")):
+    for texts in (["fun", pd.NA, " ", float("nan")], pd.Series(["fun", pd.NA, "", None], dtype="string")):
         assert [label is None for label in model.predict(texts)] == [False, True, True, True]
 
 

@@ -14,7 +14,8 @@ def nearest_mean_head(features: Tensor, members: Tensor, strength: float) -> tup
     means = members.T @ features / sizes.clamp(min=1)[:, None]
     centre = means[sizes > 0].mean(0)
     leads = torch.where(sizes[:, None] > 0, means - centre, 0)
-    within = (features - (members / members.sum(1, keepdim=True)) @ means).square().mean(0)
+    own_means = members @ means / members.sum(1, keepdim=True).clamp(min=1)
+    within = (features - own_means).square().mean(0)
     # A few rows say little about each variance, so it is pulled halfway to their mean.
     weight = leads / (within + within.mean() + 1e-6)
     bias = -(weight * leads).sum(1) / 2

@@ -10,7 +10,7 @@ _HALF_CHARACTER = re.compile("[\ud800-\udfff]")  # what is left of an emoji in J
 def is_blank(cell: Any) -> bool:
     if isinstance(cell, str):
         return not cell.strip()
-    return cell is None or (isinstance(cell, float) and cell != cell)
+    return cell is None or (isinstance(cell, float) and cell != cell) or type(cell).__name__ == "NAType"
 
 
 def text_of(cell: Any) -> str:

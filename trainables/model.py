@@ -73,6 +73,8 @@ class Model:
             texts = self._own_columns(texts)
         if hasattr(texts, "to_numpy"):  # pandas has missing values of its own
             texts = texts.to_numpy(dtype=object, na_value=None).tolist()
+        elif isinstance(texts, np.ndarray):
+            texts = texts.tolist()
         checked: list[Text] = []
         for text in texts:
             parts = [text_of(part) for part in (text if isinstance(text, tuple | list) else [text])]

@@ -27,9 +27,9 @@ class Classes:
         keys = set[str]().union(*labellings)
         counts = Counter(spellings)
         commonest = {label_key(name): name for name in sorted(counts, key=lambda name: (counts[name], name))}
-        multilabel = any(len(labelling) > 1 for labelling in labellings)
+        multilabel = any(len(labelling) != 1 for labelling in labellings)
         classes = cls(tuple(commonest[key] for key in _in_natural_order(keys)), multilabel)
-        if len(labellings) < 2:
+        if min(len(labellings), len(keys)) < 2:
             raise InputError(
                 f"{where}: every usable row is labelled {classes._listed(3)}. Add rows of another class, "
                 "or pass --label-column."
@@ -61,10 +61,11 @@ class Classes:
             numbers.add(self._numbers[label_key(name)])
         if self.multilabel:
             return tuple(sorted(numbers))
-        if len(numbers) > 1:
+        if len(numbers) != 1:
+            found = "several labels" if numbers else "no label"
             raise InputError(
-                f"{table.at(row)}: this row has several labels, but each training row has one. "
-                "Keep one, or add training rows that have several."
+                f"{table.at(row)}: this row has {found}, but each training row has one. Give it one, or add "
+                "such rows to the training file."
             )
         return numbers.pop()
 

@@ -100,8 +100,8 @@ def _evident_separator(table: Table, written: dict[str, int]) -> str | None:
     )
 
 
-def label_reader(table: Table, columns: Columns, style: LabelStyle) -> Callable[[Record], Names]:
-    """A function that gives a record's labels, of which there may be none."""
+def label_reader(table: Table, columns: Columns, style: LabelStyle) -> Callable[[Record], Names | None]:
+    """A function that gives a record's labels, or None if it is unlabelled. Written zeros say "neither"."""
     positions = [table.columns.index(column) for column in columns]
     classes = None
     if table.schema is not None:
@@ -110,7 +110,7 @@ def label_reader(table: Table, columns: Columns, style: LabelStyle) -> Callable[
         classes = class_names(table, columns[0])
     names_in_string = lru_cache(maxsize=4096)(style.names)
 
-    def ticked(record: Record) -> Names:
+    def ticked(record: Record) -> Names | None:
         number, cells = record
         ticks = {table.columns[at]: folded(_name(cells[at])) for at in positions}
         for column, tick in ticks.items():
@@ -119,9 +119,11 @@ def label_reader(table: Table, columns: Columns, style: LabelStyle) -> Callable[
                     f"{table.at(number)}: '{column}' holds '{tick[:80]}', but with several --label-column "
                     "each is a label and holds 0 or 1. Mend the cell, or name a single column of labels."
                 )
-        return tuple(column for column, tick in ticks.items() if _TICKS[tick])
+        return (
+            tuple(column for column, tick in ticks.items() if _TICKS[tick]) if any(ticks.values()) else None
+        )
 
-    def named(record: Record) -> Names:
+    def named(record: Record) -> Names | None:
         number, cell = record[0], record[1][positions[0]]
         names = names_in_string(cell) if isinstance(cell, str) else style.names(items_of(number, cell))
         if len(set(names)) < len(names) and set(names) <= {"0", "1"}:
@@ -129,7 +131,7 @@ def label_reader(table: Table, columns: Columns, style: LabelStyle) -> Callable[
                 f"{table.at(number)}: '{columns[0]}' holds a list of 0s and 1s. List the row's labels "
                 "instead, or give each label a column and pass --label-column once for each."
             )
-        return names
+        return names or None
 
     def items_of(number: int, cell: Any) -> Sequence[Any]:
         items = cell if isinstance(cell, list | tuple) else [cell]

@@ -80,7 +80,7 @@ class _Draft:
                 self.dropped["no text"].append(number)
             else:
                 self.identities.add(identity := comparable(text))
-                if names := names_of(record):
+                if (names := names_of(record)) is not None:
                     self.rows.append(_Row(number, text, identity, names))
                 else:
                     self.dropped["no label"].append(number)

@@ -9,7 +9,7 @@ from pathlib import Path
 from sweep.data.folds import by_text
 from sweep.data.labelled import Labelled, Reading, Source, read_labelled
 from sweep.data.tasks import Task
-from trainables.rows import NO_ROWS, Rows, Text, is_multilabel, sides
+from trainables.rows import NO_ROWS, Rows, Text, is_multilabel, membership, sides
 
 _TEMPLATE, _PAIR_TEMPLATE = "{text} [This is] {mask}[.]", "{text:bare}[?] {mask}[,] {text2:lower}"
 _SEARCHED_WORDS = 5
@@ -67,12 +67,21 @@ class OwnData:
     @property
     def source(self) -> str:
         """A file keeps its sweep when it is edited. A DataFrame has only its rows to be known by."""
-        return self.files["train"] or f"dataframe:{self.rows('train').fingerprint[:12]}"
+        return self.files["train"] or f"dataframe:{by_text(self.rows('train')).fingerprint[:12]}"
 
     @property
     def all_rows(self) -> Rows:
         """Those outside the test file."""
         return by_text(self.rows("train") + self.rows("dev"))
+
+    @property
+    def caution(self) -> str:
+        """A misspelt label, or a footer, makes a class that no model can get right."""
+        sizes = membership(self.rows("train").labels, len(self.task.labels)).sum(0)
+        lone = [repr(label) for label, size in zip(self.task.labels, sizes, strict=True) if size == 1]
+        if not lone:
+            return ""
+        return f"Only one row is labelled {' or '.join(lone)}: a slip? Macro F1 counts that as a class."
 
     def rows(self, part: str) -> Rows:
         return self.labelled.parts[part].rows if part in self.labelled.parts else NO_ROWS

@@ -5,7 +5,7 @@ from statistics import fmean
 from typing import Any
 
 from sweep.tables.cells import folded, is_nested
-from sweep.tables.names import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, key
+from sweep.tables.names import LABEL_NAMES, PAIR_NAMES, TEXT_NAMES, is_made_up, key
 from sweep.tables.table import Record, Table
 from trainables.cleaning import is_blank, text_of
 from trainables.errors import InputError
@@ -35,10 +35,9 @@ def label_columns(table: Table, asked: Columns, texts: Columns) -> Columns:
 
 def present(table: Table, names: Columns) -> Columns:
     """The table's own spelling of these names if it has them all, else nothing."""
-    matches = [_matching(table, name) for name in names]
-    return (
-        tuple(match[0] for match in matches) if table.has_header and all(len(m) == 1 for m in matches) else ()
-    )
+    matches = [_matching(table, name) for name in names if not is_made_up(name)]
+    has_all = table.has_header and list(map(len, matches)) == [1] * len(names)
+    return tuple(match[0] for match in matches) if has_all else ()
 
 
 def text_reader(table: Table, columns: Columns) -> Callable[[Record], Text | None]:
@@ -94,11 +93,12 @@ def _texts(table: Table, count: int) -> Columns:
             return tuple(prose)
         raise _choice(table, "cannot tell which two columns hold the pairs of texts", "--text-column twice")
     others = [column for column in table.columns if key(column) not in LABEL_NAMES[0]]
+    wordy = [column for column in others if _is_wordy(_values(table, column))]
     found = (
         _called(others, TEXT_NAMES[0])
-        or _called(prose or others, TEXT_NAMES[1])
+        or _called(prose or wordy or others, TEXT_NAMES[1])
         or [column for column in prose if column in others]
-        or [column for column in others if _is_wordy(_values(table, column))]
+        or wordy
         or (others if len(table.columns) == 1 else [])
     )
     if len(found) != 1:
@@ -110,12 +110,11 @@ def _texts(table: Table, count: int) -> Columns:
 def _label(table: Table, texts: Columns) -> Columns:
     others = [column for column in table.columns if column not in texts]
     filled = [column for column in others if _values(table, column)]
-    found = (
-        _called(others, LABEL_NAMES[0])
-        or _called(filled, LABEL_NAMES[1])
-        or [column for column in filled if _is_categorical(_values(table, column))]
-        or filled
-    )
+    categorical = [column for column in filled if _is_categorical(_values(table, column))]
+    named = _called(others, LABEL_NAMES[0]) or _called(filled, LABEL_NAMES[1])
+    if any(len(_values(table, column)) < len(table.head) / 2 for column in named):  # such as a tracker's tags
+        named += [column for column in categorical if column not in named]
+    found = named or categorical or filled
     if len(found) != 1:
         cause = "cannot tell which column holds the labels" if found else "found no column of labels"
         raise _choice(table, cause, "--label-column (once for each if labels are columns of 0 and 1)")

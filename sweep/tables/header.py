@@ -110,13 +110,18 @@ def _is_header(row: list[str], below: list[list[str]]) -> bool | None:
         return True
     columns = [[cell for cell in column if cell] for column in zip_longest(*below, fillvalue="")]
     pairs = [(cell, column) for cell, column in zip(row, columns, strict=False) if cell and column]
-    numeric = [is_number(cell) for cell, column in pairs if all(map(is_number, column))]
+    numeric = [_is_figures(cell) for cell, column in pairs if all(map(_is_figures, column))]
     if _has_a_repeat(row, below) or (numeric and all(numeric)):
         return False
-    if numeric or all(map(_could_be_a_name, row)):
+    if numeric or all(map(_could_be_a_name, row)) or all(cell.endswith("?") for cell in row):  # or a form's
         return True
-    is_stranger = any(len(column) >= 10 and min(Counter(column).values()) > 2 for _, column in pairs)
-    return None if is_stranger else False
+    repeating = (sum(count for count in Counter(column).values() if count > 2) for _, column in pairs)
+    return None if any(count >= max(10, 0.8 * len(below)) for count in repeating) else False
+
+
+def _is_figures(cell: str) -> bool:
+    """A number, a date or a time."""
+    return is_number(cell) or re.match(r"\d{1,4}[-/.]\d\d?[-/.]\d{1,4}([ t]\d|$)", cell) is not None
 
 
 def _has_a_repeat(row: list[str], rows: list[list[str]]) -> bool:

@@ -2,11 +2,13 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from sweep.tables.cells import folded
 from trainables.cleaning import text_of
+
+Wanted = str | int | Sequence[str | int]  # columns, by name or by number from 1
 
 # As `key` spells them. A name in the first set wins over one in the second.
 TEXT_NAMES = (
@@ -34,6 +36,10 @@ PAIR_NAMES = (
 _USUAL = {name for names in (*TEXT_NAMES, *LABEL_NAMES, *PAIR_NAMES) for name in names}
 
 
+def names_of(wanted: Wanted) -> tuple[str, ...]:
+    return tuple(map(str, [wanted] if isinstance(wanted, str | int) else wanted))
+
+
 def key(name: str) -> str:
     """Without case, spaces, punctuation or the number that `distinct` gives to a repeat."""
     return re.sub(r" \(\d+\)$|[\W_]", "", folded(name)) or name
@@ -42,6 +48,11 @@ def key(name: str) -> str:
 def known_names(wanted: Iterable[str]) -> set[str]:
     """The keys that mark a row as a header."""
     return _USUAL | {key(name) for name in wanted if not name.isdecimal()}
+
+
+def is_made_up(name: str) -> bool:
+    """By `distinct`, so it says nothing about a column of another table."""
+    return re.fullmatch(r"column \d+", name) is not None
 
 
 def distinct(header: Iterable[Any]) -> tuple[str, ...]:
