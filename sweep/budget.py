@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from sweep.data.draw import Split
 from sweep.ledger import Record, winner_of
 from trainables.errors import InputError, SweepFailed
+from trainables.sampling import SAMPLE_ROWS
 
 _UNITS = {"h": 3600, "m": 60, "s": 1}
 # Seconds set aside for starting, unless that takes longer. Being fixed, it lets a repeated command retrace.
@@ -61,8 +62,9 @@ class Budget:
             _quickest([timing, *searched], f"seconds_per_{unit}") for unit in ("update", "row")
         )
         # Resetting, a last update and its evaluation. Some configs first read the training rows too.
-        setting_up = min(record.seconds - _updates(record) * per_update for record in [timing, *searched])
-        overhead = max(2 * per_update + len(split.dev) * per_row, setting_up)
+        readings = bool(timing.config.class_means) + bool(timing.config.search_label_words)
+        rows = len(split.dev) + readings * min(len(split.train), SAMPLE_ROWS)
+        overhead = 2 * per_update + rows * per_row
         # For the timing trial, and for testing.
         reserved = 2 * overhead + tests * self.test_runs * len(split.test) * per_row
         reserved += (self.refit_rows * per_row + self.refit_updates * per_update) / self._turns
@@ -100,7 +102,3 @@ class Budget:
 def _quickest(trials: list[Record], name: str) -> float:
     """The first trial of a worker also pays for warming it up."""
     return min((float(record.provenance[name]) for record in trials if name in record.provenance), default=0)
-
-
-def _updates(record: Record) -> int:
-    return record.curve[-1].step if record.curve else 0

@@ -134,7 +134,7 @@ def test_unclear_and_tiny_budgets_are_refused(text):
         parse_budget(text)
 
 
-SPLIT = SimpleNamespace(dev=range(32), test=range(1000))
+SPLIT = SimpleNamespace(train=range(32), dev=range(32), test=range(1000))
 SPEED = {"seconds_per_update": "0.5", "seconds_per_row": "0.01"}
 
 

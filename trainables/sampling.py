@@ -6,7 +6,7 @@ import numpy as np
 
 from trainables.rows import Rows, membership
 
-_SAMPLE = 512
+SAMPLE_ROWS = 512
 
 
 def batches(classes: np.ndarray, size: int, power: float, rng: np.random.Generator) -> Iterator[np.ndarray]:
@@ -27,5 +27,5 @@ def sample_of(rows: Rows, classes: int) -> Rows:
     """Every row of a small set. Of a large one, about as many of each class."""
     members = membership(rows.labels, classes)
     order = np.random.default_rng(0).permutation(len(rows))
-    wanted = members[order] & (members[order].cumsum(0) <= max(_SAMPLE // classes, 4))
+    wanted = members[order] & (members[order].cumsum(0) <= max(SAMPLE_ROWS // classes, 4))
     return rows.take(sorted(order[wanted.any(1)].tolist()))
