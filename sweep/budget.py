@@ -49,6 +49,7 @@ class Budget:
     refit: float = 0
     refit_rows: int = 0
     refit_updates: int = 0  # that it takes in any case
+    _begun: bool = field(default=False, init=False)
     _usable: float | None = field(default=None, init=False)
 
     def seconds_for_next(
@@ -75,11 +76,12 @@ class Budget:
         seconds = min(left / (1 + replays), left - replay) - overhead
         if self.elastic and not searched:
             return max(seconds, _ASSURED_UPDATES * per_update + overhead)
-        if seconds >= (overhead if searched else 0):
-            return seconds
         if searched:
-            return None
-        needed = (reserved + (2 + replays) * overhead) * self._turns / _SAFETY + self.seconds - usable
+            return seconds if seconds >= overhead else None
+        if seconds >= 0 or self._begun:  # one seed's slow timing run must not undo the others' work
+            self._begun = True
+            return max(seconds, 0)
+        needed = (reserved + 2 * (1 + replays) * overhead) * self._turns / _SAFETY + self.seconds - usable
         raise SweepFailed(
             f"--budget is too short: a few updates and a test for each seed take about {needed:.0f} s. "
             "Raise it, or use a smaller model or fewer seeds."
