@@ -96,7 +96,7 @@ class SeedRun:
         rows = split.train + split.dev
         config = refit_config([winner], len(split.train), len(rows))
         trial = inputs.refit(self.seed, config, rows)
-        return self._tested(Job(trial, self._threads_of_last_run, stop_at=config.last_step(len(rows))))
+        return self._tested(Job(trial, self.plan.allocation.cpus, stop_at=config.last_step(len(rows))))
 
     def _repeat(self, winner: Record, seed: int) -> Job:
         """The winner's config and updates, from another seed."""
@@ -111,6 +111,6 @@ class SeedRun:
     def _threads_of_last_run(self) -> int:
         """By the seed's place, not by what is idle at the time, which would make a score depend on timing."""
         seeds, allocation = list(self.plan.grids), self.plan.allocation
-        if self.plan.repeats:
+        if self.plan.repeats or self.budget:  # then the last seed need not be the last to run
             return allocation.cpus
         return allocation.threads_of_last_run(seeds.index(self.seed), len(seeds))

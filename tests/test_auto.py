@@ -162,6 +162,6 @@ def test_a_repeated_command_has_the_same_share_as_the_first():
 
 def test_a_budget_that_testing_alone_would_exceed_is_refused_with_the_time_needed():
     timing = record(tiny.config(), curve((0, 1, 1)), provenance=SPEED)
-    with pytest.raises(SweepFailed, match=r"take about 1[34]\d s"):
+    with pytest.raises(SweepFailed, match=r"take about 1[2-4]\d s"):
         Budget(60, timing.finished_at, 5, 1).seconds_for_next(timing, [], SPLIT, tests=True)
     assert Budget(150, timing.finished_at, 5, 1).seconds_for_next(timing, [], SPLIT, tests=True)
