@@ -2,9 +2,13 @@
 
 import argparse
 import os
+import re
 import tempfile
 import time
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -14,7 +18,7 @@ from transformers import pipeline
 from benchmarks.commands import start
 from sweep.data.splits import load_splits, source_of
 from sweep.data.tasks import get_task
-from trainables.device import DTYPES, default_device
+from trainables.device import DTYPES, default_device, prepare_process
 from trainables.model import Model
 
 _BATCHES = (8, 32)
@@ -27,24 +31,31 @@ def texts_of(name: str, count: int) -> list[str]:
 
 
 def throughput(model: Model, texts: list[str]) -> dict[str, float]:
-    """Rows a second. The peer has the same backbone under a classification head, and so reads no template."""
-    peer = pipeline(
-        "text-classification",
-        model=str(model.folder / "backbone"),
-        dtype=DTYPES[model.precision],
-        device=default_device(),
-    )
-    limits = {"truncation": True, "max_length": model.card.config.max_length, "top_k": None}
-    ways = {"ours": lambda some: model.columns(some)}
-    for size in _BATCHES:
-        ways[f"pipeline {size}"] = lambda some, size=size: peer(some, batch_size=size, **limits)  # type: ignore[misc]
-    rates = {}
-    for name, predict in ways.items():
-        predict(texts[:64])
+    """Ours in rows a second, and as a multiple of each pipeline's.
+
+    fill-mask runs the same discrete prompt. text-classification has a head, and reads no template.
+    """
+    config, peers = model.card.config, {}
+    for task in ("fill-mask", "text-classification"):
+        options: dict[str, Any] = {"dtype": DTYPES[model.precision], "device": default_device()}
+        peers[task] = pipeline(task, model=str(model.folder / "backbone"), **options)  # type: ignore[call-overload]
+    template = re.sub(r"[][]", "", config.template).replace("{mask}", peers["fill-mask"].tokenizer.mask_token)
+    prompted = [template.replace("{text}", text) for text in texts]
+    words = [f" {word}" for word in config.label_words]
+
+    def rate(predict: Callable[[list[str]], object], rows: list[str]) -> float:
+        predict(rows[:32])
         started = time.perf_counter()
-        predict(texts)
-        rates[name] = len(texts) / (time.perf_counter() - started)
-    return rates | {f"ratio {size}": rates["ours"] / rates[f"pipeline {size}"] for size in _BATCHES}
+        predict(rows)
+        return len(rows) / (time.perf_counter() - started)
+
+    rates = {"ours": rate(model.columns, texts)}
+    for size in _BATCHES:
+        fill = partial(peers["fill-mask"], batch_size=size, targets=words)
+        classify = partial(peers["text-classification"], batch_size=size, top_k=None)
+        rates[f"fill-mask {size}"] = rates["ours"] / rate(fill, prompted)
+        rates[f"classification {size}"] = rates["ours"] / rate(classify, texts)
+    return rates
 
 
 def footprint(model: Path, rows: int, suffix: str) -> dict[str, float]:
@@ -61,17 +72,20 @@ def footprint(model: Path, rows: int, suffix: str) -> dict[str, float]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("model", type=Path, help="a model of single texts")
+    parser.add_argument("model", type=Path, help="a discrete prompt's model, of single texts")
     parser.add_argument("--memory", metavar="SUFFIX", help="measure memory instead, writing this format")
     arguments = parser.parse_args()
     if arguments.memory:
         runs = [footprint(arguments.model.resolve(), rows, arguments.memory) for rows in (10_000, 100_000)]
         print(pd.DataFrame(runs).round())
         return
+    prepare_process(default_device())  # for both sides
     model = Model.load(arguments.model)
     print(f"{model.card.pretrained}, {model.precision}, {torch.get_num_threads()} threads")
     tasks = ("trec", "cr", "tc", "overruling")
-    print(pd.DataFrame({name: throughput(model, texts_of(name, 640)) for name in tasks}).T.round(2))
+    print(
+        pd.DataFrame({name: throughput(model, texts_of(name, 320)) for name in tasks}).T.round(2).to_string()
+    )
 
 
 if __name__ == "__main__":

@@ -38,7 +38,7 @@ def show_plan(plan: Plan, console: Console) -> None:
 
 def show_summary(summary: Summary, console: Console) -> None:
     metric, in_folds = summary.metric, summary.protocol == "folds"
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
     for heading in (
         "seed",
         *summary.swept,

@@ -37,7 +37,9 @@ def predict(
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
         try:
             from sweep.labelling import predict_file
+            from trainables.device import default_device, prepare_process
 
+            prepare_process(default_device())
             predict_file(
                 model,
                 source,
