@@ -38,8 +38,9 @@ def throughput(model: Model, texts: list[str]) -> dict[str, float]:
     config, peers = model.card.config, {}
     for task in ("fill-mask", "text-classification"):
         options: dict[str, Any] = {"dtype": DTYPES[model.precision], "device": default_device()}
-        peers[task] = pipeline(task, model=str(model.folder / "backbone"), **options)  # type: ignore[call-overload]
-    template = re.sub(r"[][]", "", config.template).replace("{mask}", peers["fill-mask"].tokenizer.mask_token)
+        peers[task] = pipeline(task, model=str(model.folder / "backbone"), **options)
+    mask = model.classifiers[0].backbone.tokenizer.mask_token
+    template = re.sub(r"[][]", "", config.template).replace("{mask}", mask)
     prompted = [template.replace("{text}", text) for text in texts]
     words = [f" {word}" for word in config.label_words]
 

@@ -25,6 +25,7 @@ from sweep.hardware import Share
 from sweep.pipeline import Sweep
 from sweep.plan import make_plan
 from sweep.request import Request
+from sweep.together import run_sweeps
 from trainables.ranking import Evaluation
 from trainables.trial import Report
 from trainables.tune import Worker
@@ -75,7 +76,7 @@ def measure(shares: int, trials: int, seconds: float) -> str:
             plan, started = make_plan(request), time.time()
             (arrivals := Path(scratch, "arrivals")).mkdir()
             with patch("sweep.executor.Worker", sleeper(seconds, shares, arrivals)):
-                Sweep(plan, Console(quiet=True)).run()
+                run_sweeps([Sweep(plan)], Console(quiet=True))
         records = plan.folder.ledger.mend()
 
     # From when the last share got its worker until the last trial began: all that time, work was waiting.

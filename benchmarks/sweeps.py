@@ -24,7 +24,8 @@ def main() -> None:
         sweep = space, "sst2", given.model, (13, 21), SWEEPS[space]
         plan_of(*sweep)  # so that no side pays for a download
         with tempfile.TemporaryDirectory() as scratch:
-            summary, ours = run("sweep.run", [*options(*sweep), "--json"], Path(scratch))
+            # The peer saves no model either.
+            summary, ours = run("sweep.run", [*options(*sweep), "--no-model", "--json"], Path(scratch))
             _row(space, "promptsweep", updates_of(summary), summary["test"]["accuracy"]["mean"], ours, ours)
             peer, theirs = run("benchmarks.trainer_sweep", options(*sweep), Path(scratch))
             _row(space, "Trainer", peer["updates"], peer["accuracy"], theirs, ours)

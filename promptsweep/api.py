@@ -38,6 +38,8 @@ def run(
     shots: int | Sequence[int] | None = None,
     model: Place | None = None,
     seeds: int | Sequence[int] | None = None,
+    test_rows: int | None = None,
+    endpoint: str | None = None,
     settings: Mapping[str, Any] | None = None,
     search: Literal["grid", "optuna", "auto"] | None = None,
     trials: int | None = None,
@@ -51,6 +53,7 @@ def run(
     address: str | None = None,
     out: Place | None = None,
     search_only: bool = False,
+    no_model: bool = False,
     quiet: bool = False,
 ) -> Summary:
     """`python -m sweep.run`, whose options these are. `settings` is `--set`: a list of values is swept."""
@@ -78,6 +81,9 @@ def run(
         model=None if model is None else os.fspath(model),
         seeds=None if seeds is None else _several(seeds),
         settings={key: read_axis(key, _as_lists(value)) for key, value in given.items()},
+        test_rows=test_rows,
+        endpoint=endpoint,
+        exports=not no_model,
         search=search,
         trials=trials,
         scheduler=scheduler,

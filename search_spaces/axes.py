@@ -71,8 +71,8 @@ def read_settings(settings: Iterable[str]) -> Axes:
         if not equals:
             raise InputError(f"--set takes KEY=VALUE, as in --set lr=1e-5,1e-4, but got '{setting}'.")
         key, pieces = key.strip(), [piece.strip() for piece in text.split(",")]
-        # In these two a comma is part of the value.
-        whole_values: dict[str, list[Any]] = {"template": [text], "label_words": [pieces]}
+        # In these a comma is part of the value.
+        whole_values: dict[str, list[Any]] = {"template": [text], "ensemble": [text], "label_words": [pieces]}
         written.setdefault(key, []).extend(whole_values.get(key, pieces))
     return {key: read_axis(key, values) for key, values in written.items()}
 

@@ -1,6 +1,6 @@
 """Space files: finding, reading and extending them."""
 
-from collections.abc import Set
+from collections.abc import Collection, Set
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from trainables.errors import InputError, unknown_name
 
 _FILES = {path.stem: path for path in sorted(Path(__file__).parent.glob("*.yaml"))}
 BUILT_IN = [name for name in _FILES if not name.startswith("_")]  # the others exist only to be extended
-IMBALANCED = "imbalanced"  # may stand where a task's name does
+IMBALANCED, PAIRS = "imbalanced", "pairs"  # may stand where a task's name does
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,8 @@ class Space:
     multilingual_model: str | None = None
     task: str | None = None
     budget: str | None = None
+    test_rows: int | None = None
+    asks_endpoint: bool = False
     # Later layers overrule earlier ones. One that names tasks applies only to them.
     layers: tuple[tuple[list[str], Axes], ...] = ()
     inherited: int = 0  # how many of the layers a user's own file did not write
@@ -44,6 +46,8 @@ class _SpaceFile(BaseModel, extra="forbid"):
     multilingual_model: str | None = None
     task: str | None = None
     budget: str | None = None
+    test_rows: int | None = None
+    asks_endpoint: bool = False
     config: dict[str, Any] = {}
     tasks: dict[str, dict[str, Any]] = {}
 
@@ -89,23 +93,33 @@ def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()
         multilingual_model=file.multilingual_model or (None if file.model else base.multilingual_model),
         task=file.task or base.task,
         budget=file.budget or base.budget,
+        test_rows=file.test_rows or base.test_rows,
+        asks_endpoint=file.asks_endpoint or base.asks_endpoint,
         layers=(*base.layers, *layers),
         inherited=len(base.layers) + (len(layers) if name in _FILES else 0),
     )
 
 
-def _read(path: Path) -> _SpaceFile:
+def is_built_in(name: str) -> bool:
+    return name in _FILES
+
+
+def read_sections(path: Path, known: Collection[str]) -> dict[str, Any]:
     try:
         with path.open("rb") as stream:
             content = yaml.load(stream, _TextLoader)
     except (yaml.YAMLError, OSError) as error:
         raise InputError(f"It is not readable as YAML: {' '.join(str(error).split())}") from error
     if not isinstance(content, dict):
-        raise InputError("A space file holds sections such as 'extends' and 'config'.")
+        raise InputError(f"The file holds sections such as {' and '.join(map(repr, list(known)[:2]))}.")
     for section in content:
-        if section not in _SpaceFile.model_fields:
-            raise unknown_name("section", section, _SpaceFile.model_fields)
+        if section not in known:
+            raise unknown_name("section", section, known)
+    return content
+
+
+def _read(path: Path) -> _SpaceFile:
     try:
-        return _SpaceFile.model_validate(content)
+        return _SpaceFile.model_validate(read_sections(path, _SpaceFile.model_fields))
     except ValidationError as error:
         raise InputError(f"{explain(error)}.") from error

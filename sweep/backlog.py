@@ -1,7 +1,6 @@
 """The jobs that are ready to run, fed by every seed's flow as its earlier jobs finish."""
 
 import heapq
-from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from itertools import count
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 from sweep.ledger import Record
 from sweep.memory import trial_tokens
 from sweep.protocol import Flow
+from sweep.recorder import Recorder
 from trainables.trial import Job
 
 
@@ -16,20 +16,21 @@ from trainables.trial import Job
 class Ticket:
     job: Job
     flow: Flow
+    recorder: Recorder
     round: list[Record | None]  # shared by the tickets of one round
     place: int
 
 
 class Backlog:
-    """Seeds never wait for each other, and a job that `look_up` can answer never reaches a worker."""
+    """Seeds never wait for each other, and a job that its recorder can answer never reaches a worker."""
 
-    def __init__(self, flows: Iterable[Flow], look_up: Callable[[Job], Record | None]) -> None:
+    def __init__(self) -> None:
         self._ready: list[tuple[bool, float, int, Ticket]] = []  # a heap
         self._arrivals = count()
-        self._look_up = look_up
         self._unfinished = 0
-        for flow in flows:
-            self._advance(flow, None)
+
+    def add(self, flow: Flow, recorder: Recorder) -> None:
+        self._advance(flow, recorder, None)
 
     @property
     def finished(self) -> bool:
@@ -51,16 +52,16 @@ class Backlog:
         ticket.round[ticket.place] = record
         self._unfinished -= 1
         if all(ticket.round):
-            self._advance(ticket.flow, ticket.round)
+            self._advance(ticket.flow, ticket.recorder, ticket.round)
 
-    def _advance(self, flow: Flow, records: Any) -> None:
+    def _advance(self, flow: Flow, recorder: Recorder, records: Any) -> None:
         while records is None or all(records):
             try:
                 jobs = flow.send(records)
             except StopIteration:
                 return
-            records = [self._look_up(job) for job in jobs]
+            records = [recorder.look_up(job) for job in jobs]
         for place, job in enumerate(jobs):
             if not records[place]:
-                self.put(Ticket(job, flow, records, place))
+                self.put(Ticket(job, flow, recorder, records, place))
                 self._unfinished += 1

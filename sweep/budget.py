@@ -47,8 +47,8 @@ class Budget:
     test_runs: float = 1
     # The same for the refit that follows all seeds.
     refit: float = 0
-    refit_rows: int = 0
     refit_updates: int = 0  # that it takes in any case
+    other_rows: int = 0  # that it and the zero-shot run predict
     _begun: bool = field(default=False, init=False)
     _usable: float | None = field(default=None, init=False)
 
@@ -68,7 +68,7 @@ class Budget:
         overhead = 2 * per_update + rows * per_row
         # For the timing trial, and for testing.
         reserved = 2 * overhead + tests * self.test_runs * len(split.test) * per_row
-        reserved += (self.refit_rows * per_row + self.refit_updates * per_update) / self._turns
+        reserved += (self.other_rows * per_row + self.refit_updates * per_update) / self._turns
         usable = self._usable_seconds(timing)
         left = _SAFETY * usable / self._turns - reserved - sum(record.seconds for record in searched)
         winner, replays = winner_of(searched), tests * self.replays + self.refit / self._turns

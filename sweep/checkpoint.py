@@ -46,7 +46,8 @@ class Checkpoint:
         except InputError as error:
             raise InputError(f"Cannot use the model {self.name}. {error}") from error
         for config in configs:
-            layout_for(backbone, config)
+            for member in config.members():
+                layout_for(backbone, member)
 
 
 def model_name(model: str) -> str:

@@ -1,11 +1,12 @@
 """What the commands share: options, streams and exit statuses. Light, so that `--help` is quick."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, TextIO, TypeVar
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO, TypeVar
 
 import typer
 from rich.console import Console
@@ -17,8 +18,10 @@ from sweep.credentials import without_credentials
 from trainables.errors import InputError, SweepFailed
 
 if TYPE_CHECKING:
+    from pydantic import BaseModel
+
     from sweep.hardware import Share
-    from sweep.summary import Outline, Summary
+    from sweep.summary import Summary
 
 N = TypeVar("N", int, float)
 
@@ -34,6 +37,22 @@ Address = Annotated[
 ]
 Encoding = Annotated[str | None, typer.Option(metavar="NAME", help="Such as cp1251. Default: detected.")]
 Sheet = Annotated[str | None, typer.Option(metavar="NAME|N", help="The workbook's sheet to read.")]
+DataDir = Annotated[
+    Path | None,
+    typer.Option(envvar="SWEEP_DATA_DIR", metavar="DIR", help="The tasks' files. Default: the Hub."),
+]
+Settings = Annotated[
+    list[str] | None,
+    typer.Option("--set", metavar="KEY=V[,V...]", help="Fix or sweep a config key. Repeatable."),
+]
+Trials = Annotated[int | None, typer.Option(metavar="N", help="Optuna's trials for each seed. Default: 20.")]
+TestRows = Annotated[int | None, typer.Option(metavar="N", help="Test on a fixed sample of this many rows.")]
+Endpoint = Annotated[
+    str | None, typer.Option(metavar="URL", help="For the space llm: an OpenAI-compatible server's address.")
+]
+Precision = Annotated[
+    Literal["auto", "bf16", "fp16", "fp32"], typer.Option(help="auto is 16 bits where they are native.")
+]
 Graphs = Annotated[bool, typer.Option("--cuda-graphs", help="Replay training steps as CUDA graphs.")]
 Json = Annotated[
     bool, typer.Option("--json", help="Print the summary as JSON, and all else to standard error.")
@@ -67,8 +86,8 @@ class Terminal:
             spinner, console=self.messages, transient=True, redirect_stdout=False, redirect_stderr=False
         )
 
-    def print_json(self, outline: "Outline") -> None:
-        print(outline.model_dump_json(indent=2), file=self.results.file)
+    def print_json(self, content: "BaseModel") -> None:
+        print(content.model_dump_json(indent=2), file=self.results.file)
 
     def print_summary(self, summary: "Summary") -> None:
         from sweep.display import show_summary
@@ -79,10 +98,17 @@ class Terminal:
             show_summary(summary, self.results)
 
 
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        """As after `| head`. Rich's own would silence the diverted stream instead of this one."""
+        os.dup2(os.open(os.devnull, os.O_WRONLY), self.file.fileno())
+        raise SystemExit(1)
+
+
 def console(stream: TextIO, quiet: bool = False) -> Console:
     """Users' text is never read as markup, and paths and links are never broken across lines."""
     plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False, "force_jupyter": False}
-    return Console(file=stream, soft_wrap=True, quiet=quiet, **plain)
+    return _Console(file=stream, soft_wrap=True, quiet=quiet, width=None if stream.isatty() else 200, **plain)
 
 
 @contextmanager

@@ -3,18 +3,16 @@
 import shlex
 from collections.abc import Iterable, Iterator
 from datetime import timedelta
-from statistics import fmean
 
-from rich import box
 from rich.console import Console
-from rich.table import Table
 
 from search_spaces.axes import Axis, Range
 from search_spaces.space import BUILT_IN, load_space
-from sweep.data.draw import TOPIC_TRAIN
 from sweep.data.tasks import TASKS
 from sweep.display_rows import own_lines
 from sweep.plan import Plan
+from sweep.reports.blocks import Table, value_text
+from sweep.reports.formats import grid_of
 from sweep.summary import Spread, Summary
 from trainables.prompts import PROMPTS
 
@@ -38,25 +36,22 @@ def show_plan(plan: Plan, console: Console) -> None:
 
 def show_summary(summary: Summary, console: Console) -> None:
     metric, in_folds = summary.metric, summary.protocol == "folds"
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False, padding=(0, 1, 0, 0))
-    for heading in (
-        "seed",
-        *summary.swept,
-        "update",
-        f"dev {metric}",
-        f"{'fold' if in_folds else 'test'} {metric}",
-    ):
-        table.add_column(heading, justify="right", overflow="fold")
+    header = ["seed", *summary.swept, "update", f"dev {metric}", f"{'fold' if in_folds else 'test'} {metric}"]
+    rows = []
     for seed in summary.seeds:
-        chosen = (_value(seed.config[key]) for key in summary.swept)
+        chosen = (value_text(seed.config[key]) for key in summary.swept)
         test = f"{seed.test[metric]:.1%}" if seed.test else "-"
-        table.add_row(str(seed.seed), *chosen, str(seed.step), f"{seed.dev[metric]:.1%}", test)
-    console.print(table)
+        rows.append([str(seed.seed), *chosen, str(seed.step), f"{seed.dev[metric]:.1%}", test])
+    console.print(grid_of(Table("", header, rows, words=0)))
     console.print()
 
     if summary.test:
         console.print(_headline(summary, summary.test[metric]), style="bold")
-    if summary.test or summary.export:
+    if summary.unparsed:
+        console.print(
+            f"{summary.unparsed:,} answers could not be parsed, and count as wrong. The report shows some."
+        )
+    if summary.test or summary.protocol == "no_estimate":
         console.print(summary.test_describes)
     else:
         source = shlex.quote(summary.out) if "behind" in summary.mlflow else summary.mlflow["run_id"]
@@ -66,13 +61,13 @@ def show_summary(summary: Summary, console: Console) -> None:
         f"Trials: {trials.trained} trained, {trials.reused} reused, {trials.failed} failed. "
         f"Final runs: {finals.trained} trained, {finals.reused} reused. {summary.seconds:.0f} s."
     )
-    console.print(f"Results: {summary.out}")
+    console.print(f"Results: {summary.out}, with report.html")
     if export := summary.export:
         own_score = f"; its own test {metric} is {export.test[metric]:.1%}" if export.test else ""
         console.print(f"Model:   {export.describes}{own_score}")
         if summary.swept:
             console.print(
-                f"         {', '.join(f'{key}={_value(export.config[key])}' for key in summary.swept)}"
+                f"         {', '.join(f'{key}={value_text(export.config[key])}' for key in summary.swept)}"
             )
         console.print(f"         python -m sweep.predict --model {shlex.quote(export.path)} --input FILE")
     if "behind" in summary.mlflow:
@@ -97,10 +92,10 @@ def _headline(summary: Summary, spread: Spread) -> str:
 def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     identity, grid, allocation, strategy = plan.identity, plan.grid, plan.allocation, plan.strategy
     yield "Sweep", f"{identity.space} on {identity.task} with {identity.model}"
-    train_rows = sum(identity.shots or [TOPIC_TRAIN])
+    if identity.endpoint:
+        yield "", f"the texts are sent to {identity.endpoint}"
     source = plan.data_dir if identity.source == "files" else identity.source
     if plan.own:
-        train_rows = len(plan.split.train)
         yield from own_lines(plan)
     elif plan.splits:
         sizes = (
@@ -136,6 +131,14 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
             "",
             f"lr reaches only {reach}; the layers train at backbone_lr {_axis(grid.axes['backbone_lr'])}",
         )
+    if any(point.unlabelled for point in grid.points) and plan.splits:
+        texts = len(plan.split.unlabelled)
+        yield (
+            "",
+            f"distilled on {texts:,} unlabelled texts"
+            if texts
+            else "not distilled: there are no unlabelled texts",
+        )
     if reusable := plan.reusable_trials():
         yield "", f"{reusable} are in the ledger already"
 
@@ -146,8 +149,7 @@ def _plan_lines(plan: Plan) -> Iterator[tuple[str, str]]:
     if plan.on_cluster:
         cores, cards = (sum(getattr(node, kind) for node in allocation.nodes) for kind in ("cpus", "gpus"))
         yield "", f"on a cluster; nodes: {len(allocation.nodes)}, CPUs: {cores}, GPUs: {cards}"
-    steps = fmean(point.last_step(train_rows) for point in grid.points)
-    updates = round((plan.trials - (reusable or 0)) * steps)
+    updates = round((plan.trials - (reusable or 0)) * plan.updates_per_trial)
     if strategy.budget:
         leeway = ", unless a short trial a seed takes longer; --budget sets a firm limit" * strategy.elastic
         yield "", f"ends within {timedelta(seconds=round(strategy.budget))}, test runs included{leeway}"
@@ -164,10 +166,4 @@ def _either(values: Iterable[float]) -> str:
 
 
 def _axis(axis: Axis) -> str:
-    return f"{axis.low:g} to {axis.high:g}" if isinstance(axis, Range) else ", ".join(map(_value, axis))
-
-
-def _value(value: object) -> str:
-    if isinstance(value, list | tuple):
-        return "/".join(value)
-    return f"{value:g}" if isinstance(value, float) else str(value)
+    return f"{axis.low:g} to {axis.high:g}" if isinstance(axis, Range) else ", ".join(map(value_text, axis))

@@ -4,7 +4,6 @@ import os
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 from unittest.mock import patch
@@ -14,20 +13,20 @@ from ray import tune
 from ray.tune.experiment import Trial
 
 from sweep.backlog import Backlog, Ticket
+from sweep.checkpoint import Checkpoint
 from sweep.crashes import Crash
-from sweep.ledger import Record
-from sweep.local_ray import local_ray
+from sweep.endpoint import Endpoint
 from sweep.memory import ModelSize
 from sweep.placement import Placer
 from sweep.plan import Plan
 from sweep.progress import Progress
-from sweep.recorder import Recorder
 from sweep.schedulers import AshaPerSeed, Race
 from sweep.tune_patches import patched_tune
 from trainables.errors import SweepFailed, first_line, resumable
 from trainables.shipment import Shipment
-from trainables.trial import Job, Report
+from trainables.trial import Report
 from trainables.tune import Worker
+from trainables.tune_chat import Asker
 
 _ENVIRONMENT = {
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",  # the ledger is the record,
@@ -45,7 +44,6 @@ _NODE_CHECK_SECONDS = 5
 @dataclass
 class _Driver:
     backlog: Backlog
-    recorder: Recorder
     placer: Placer
     progress: Progress
     running: dict[str, Ticket] = field(default_factory=dict)
@@ -118,11 +116,11 @@ class _Collect(tune.Callback):
         report: Report = trial.last_result["report"]
         if report.out_of_memory:
             if not self._retry_with_more_room(trial):
-                self._finish(trial, self._driver.recorder.add_crash, _NO_ROOM)
+                self._finish(trial, _NO_ROOM)
             return
         if report.peak_bytes:
             self._driver.placer.note_peak(trial.config["job"], trial.config["placement"], report.peak_bytes)
-        self._finish(trial, self._driver.recorder.add, report)
+        self._finish(trial, report)
 
     def on_trial_error(self, iteration: int, trials: list, trial: Trial, **_: Any) -> None:
         driver, crash = self._driver, Crash.of(trial)
@@ -135,7 +133,7 @@ class _Collect(tune.Callback):
         elif crash.in_setup:  # its node would fail trial after trial, and the few left would win
             driver.error = resumable(f"A worker could not start: {crash.reason}")
         else:
-            self._finish(trial, driver.recorder.add_crash, _NO_ROOM if crash.out_of_memory else crash.reason)
+            self._finish(trial, _NO_ROOM if crash.out_of_memory else crash.reason)
 
     def _retry_with_more_room(self, trial: Trial) -> bool:
         self._driver.progress.say_once("A trial ran out of memory. Such trials run again with more room.")
@@ -148,7 +146,7 @@ class _Collect(tune.Callback):
         driver.progress.say_once("A worker was lost. Its trial runs again.")
         driver.losses[job.trial.key] += 1
         if (losses := driver.losses[job.trial.key]) >= _MOST_LOSSES:
-            self._finish(trial, driver.recorder.add_crash, f"{losses} workers died on it: {crash.reason}")
+            self._finish(trial, f"{losses} workers died on it: {crash.reason}")
         elif losses == 1 or crash.node_lost:
             self._retry(trial)
         elif placement.cuda_graphs:
@@ -165,10 +163,15 @@ class _Collect(tune.Callback):
     def _retry(self, trial: Trial) -> None:
         self._driver.backlog.put(self._driver.running.pop(trial.trial_id))
 
-    def _finish(self, trial: Trial, record: Callable[[Job, Any], Record], outcome: Report | str) -> None:
+    def _finish(self, trial: Trial, outcome: Report | str) -> None:
+        """With its last report, or the reason for its crash."""
         ticket = self._driver.running.pop(trial.trial_id)
+        job, recorder = ticket.job, ticket.recorder
         try:
-            self._driver.backlog.finish(ticket, record(ticket.job, outcome))
+            record = (
+                recorder.add_crash(job, outcome) if isinstance(outcome, str) else recorder.add(job, outcome)
+            )
+            self._driver.backlog.finish(ticket, record)
         except Exception as error:
             self._driver.error = error
         # Tune keeps every trial to the end, and with it two copies of the job's rows.
@@ -183,22 +186,27 @@ class _Collect(tune.Callback):
             held.clear()
 
 
-def execute(plan: Plan, backlog: Backlog, recorder: Recorder, progress: Progress) -> None:
+def _trainable(checkpoint: Checkpoint, on_cluster: bool) -> Any:
+    """Its parameters stay in Ray's object store, so no file gets an endpoint's key."""
+    if isinstance(checkpoint, Endpoint):
+        return tune.with_parameters(Asker, chat=checkpoint.chat)
+    files = checkpoint.files if on_cluster else ()
+    return tune.with_parameters(Worker, model=Shipment.of(checkpoint.folder, checkpoint.revision, files))
+
+
+def execute(plan: Plan, backlog: Backlog, progress: Progress) -> None:
+    """The backlog may hold the jobs of several plans that have this one's model and allocation."""
     allocation, checkpoint = plan.allocation, plan.inputs.checkpoint
-    driver = _Driver(backlog, recorder, Placer(allocation, ModelSize.of(checkpoint)), progress)
+    driver = _Driver(backlog, Placer(allocation, ModelSize.of(checkpoint)), progress)
     # With as many trials waiting as run, a worker that finishes is reused instead of torn down.
     environment = _ENVIRONMENT | {"TUNE_MAX_PENDING_TRIALS_PG": str(allocation.most_at_once)}
     with (
-        local_ray(allocation.nodes[0]),
         patched_tune(),
         patch.dict(os.environ, environment),
         tempfile.TemporaryDirectory() as scratch,
     ):
-        model = Shipment.of(
-            checkpoint.folder, checkpoint.revision, checkpoint.files if plan.on_cluster else ()
-        )
         tune.Tuner(
-            tune.with_parameters(Worker, model=model),
+            _trainable(checkpoint, plan.on_cluster),
             tune_config=tune.TuneConfig(
                 search_alg=_Feed(driver),
                 scheduler=AshaPerSeed() if plan.strategy.scheduler == "asha" else Race(),

@@ -30,7 +30,9 @@ class Exporter:
 
     def may_keep(self, winner: Record | None) -> bool:
         """Whether a final run should send its weights, which saves training the model again."""
-        return not self.plan.own and (winner is None or winner is winner_of(self.trials()))
+        return (
+            self.plan.exports and not self.plan.own and (winner is None or winner is winner_of(self.trials()))
+        )
 
     def flow(self) -> Generator[list[Job], list[Record], None]:
         """Once every seed has finished."""
@@ -114,6 +116,6 @@ def _write(folder: Path, card: Card, files: dict[str, np.ndarray]) -> None:
     shutil.rmtree(folder, ignore_errors=True)
     start_pyfunc_folder(folder, card)
     for name, content in files.items():
-        (folder / name).parent.mkdir(exist_ok=True)
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
         storage.write_whole(folder / name, content.data)
     storage.save(card, folder / CARD)

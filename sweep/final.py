@@ -27,6 +27,7 @@ def final(
         from sweep.cluster import joined
         from sweep.display import show_plan
         from sweep.handover import plan_finals, read_search
+        from sweep.launch import run_one
         from sweep.pipeline import Sweep
         from sweep.tracking import Tracker
 
@@ -38,7 +39,7 @@ def final(
             with terminal.waiting("Getting the data and the model"):
                 plan = plan_finals(search, share, data_dir, out, cluster)
             show_plan(plan, terminal.plan)
-            terminal.print_summary(Sweep(plan, terminal.messages, terminal.log_to, search, run_id).run())
+            terminal.print_summary(run_one(Sweep(plan, search, run_id), terminal))
 
 
 if __name__ == "__main__":

@@ -15,7 +15,12 @@ from trainables import storage
 from trainables.errors import InputError
 from trainables.rows import digest
 
-RESULT_FILES = ("trials.parquet", "predictions.parquet", "summary.json")  # the summary moves last
+RESULT_FILES = (
+    "report.html",
+    "trials.parquet",
+    "predictions.parquet",
+    "summary.json",
+)  # the summary moves last
 
 
 class Identity(BaseModel, frozen=True):
@@ -28,6 +33,8 @@ class Identity(BaseModel, frozen=True):
     shots: tuple[int, ...] | None
     columns: tuple[str, ...] | None = None  # of own rows: the texts', then the labels'
     sheet: str | None = None
+    test_rows: int | None = None  # the most that a seed is tested on
+    endpoint: str | None = None
 
     @property
     def name(self) -> str:
@@ -44,6 +51,8 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path.expanduser().resolve()
         self.ledger = Ledger(self.path / "ledger")
+        self.baselines = Ledger(self.path / "baselines")
+        self.report = self.path / "report.html"
         self.log = self.path / "sweep.log"
         self.search = self.path / "search.json"
         self.summary = self.path / "summary.json"

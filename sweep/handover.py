@@ -6,12 +6,12 @@ from pathlib import Path
 from pydantic import BaseModel, Field
 
 from search_spaces.grid import Grid
-from sweep.checkpoint import fetch_checkpoint
 from sweep.data.labelled import Reading
 from sweep.data.own import OwnData
+from sweep.data.tasks import get_task
 from sweep.folder import Folder, Manifest
 from sweep.hardware import Machine, Share
-from sweep.plan import Plan, allocation_for, splits_of
+from sweep.plan import Plan, allocation_for, checkpoint_of, share_for, splits_of
 from sweep.search import Strategy
 from sweep.summary import Counts
 from trainables import storage
@@ -28,6 +28,7 @@ class Origin(storage.Stored, frozen=True):
     seeds: list[int]
     trials: Counts
     swept: list[str]
+    exports: bool = True
     # Of own rows:
     files: dict[str, str | None] = Field(default_factory=dict)  # by part; None for a DataFrame
     reading: Reading = Reading()
@@ -77,8 +78,10 @@ def plan_finals(
         )
     files = {part: file for part, file in origin.files.items() if file}
     own = OwnData.read(files, origin.reading) if files else None
-    splits = splits_of(identity, own, data_dir, [*origin.seeds, *origin.repeats])
-    checkpoint = fetch_checkpoint(identity.model, origin.model_revision)
+    splits = splits_of(
+        identity, own, data_dir, [*origin.seeds, *origin.repeats], [w.config for w in search.winners]
+    )
+    checkpoint = checkpoint_of(identity, own.task if own else get_task(identity.task), origin.model_revision)
     if checkpoint.revision != origin.model_revision:
         raise InputError(f"The model {identity.model} has changed since the search. Run the search again.")
     grids = {}
@@ -89,8 +92,8 @@ def plan_finals(
                 f"Seed {winner.seed}'s rows have changed since the search. Run the search again."
             )
         grids[winner.seed] = Grid({key: (value,) for key, value in winner.config})
-    share = share.model_copy(update={"precision": origin.precision})
-    allocation = allocation_for(nodes, share, Strategy(), grids, splits, checkpoint)
+    share = share_for(share.model_copy(update={"precision": origin.precision}), identity.endpoint)
+    allocation = allocation_for(nodes, share, checkpoint, [(Strategy(), grids, splits)])
     return Plan(
         identity,
         data_dir,
@@ -103,4 +106,5 @@ def plan_finals(
         checkpoint,
         bool(cluster),
         own,
+        origin.exports,
     )

@@ -9,6 +9,7 @@ from sweep.pipeline import Sweep
 from sweep.plan import make_plan
 from sweep.request import Request
 from sweep.summary import Counts, Outline, Summary
+from sweep.together import run_sweeps
 
 
 def launch(request: Request, address: str, terminal: Terminal, started: float) -> Summary:
@@ -16,7 +17,11 @@ def launch(request: Request, address: str, terminal: Terminal, started: float) -
         with terminal.waiting("Getting the data and the model"):
             plan = make_plan(replace(request, cluster=cluster))
         show_plan(plan, terminal.plan)
-        return Sweep(plan, terminal.messages, terminal.log_to, started=started).run()
+        return run_one(Sweep(plan, started=started), terminal)
+
+
+def run_one(sweep: Sweep, terminal: Terminal) -> Summary:
+    return run_sweeps([sweep], terminal.messages, lambda: terminal.log_to(sweep.plan.folder.log))[0]
 
 
 def rehearse(request: Request, address: str, terminal: Terminal) -> Outline:

@@ -12,7 +12,7 @@ from trainables.ranking import Evaluation, best_evaluation, merit
 
 class Record(storage.Stored, frozen=True):
     key: str
-    stage: Literal["search", "final", "export"]  # the run that only makes the model is not stored
+    stage: Literal["search", "final", "export", "baseline"]  # the last two are kept apart from the others
     # Pruned: ended by a scheduler. Diverged: the loss was not finite. Crashed: the worker raised or died.
     status: Literal["complete", "pruned", "diverged", "crashed"]
     reason: str | None = None
@@ -22,7 +22,8 @@ class Record(storage.Stored, frozen=True):
     label_words: tuple[str, ...] | None = None  # if they were searched for
     dev_logits: list[list[float]] | None = None  # at the best evaluation, for own rows
     test: dict[str, float] | None = None
-    test_probabilities: list[list[float]] | None = None
+    test_probabilities: list[list[float | None]] | None = None  # None where an answer was not parsed
+    unparsed_replies: tuple[str, ...] = ()
     seconds: float = 0.0
     finished_at: float
     provenance: dict[str, str]  # fingerprints, model revision, precision, device and versions

@@ -9,6 +9,7 @@ from trainables.config import TrialConfig
 from trainables.prompts import PROMPTS
 from trainables.rows import Rows, sides
 
+_USUAL_POSITIONS = 512
 _BYTES_PER_TOKEN = 3  # of UTF-8: about right for Chinese, and on the safe side for English
 
 
@@ -50,7 +51,7 @@ def trial_bytes(model: ModelSize, config: TrialConfig, train: Rows, precision: s
     trained = 0 if config.freeze_backbone else model.parameters - (0 if config.fluency_weight else table)
     # Beside the weights: two moments, and a gradient in fp32 or that and a copy in 16 bits.
     state = (12 + 4 * keeps_best + 4 * (config.accumulation > 1)) * trained
-    copies = 4 * model.parameters * config.freeze_backbone
+    copies = 4 * model.parameters * (config.freeze_backbone + len(config.members()) * bool(config.ensemble))
     return 4 * model.parameters + state + copies + activation_bytes(model, config, train, precision)
 
 
@@ -74,7 +75,10 @@ def trial_tokens(config: TrialConfig, train: Rows, steps: int) -> float:
 
 def _row_tokens(config: TrialConfig, train: Rows) -> list[int]:
     virtual = config.virtual_tokens * PROMPTS[config.prompt].virtual_tokens
-    return _lengths(train, len(config.template.encode()) // _BYTES_PER_TOKEN, config.max_length, virtual)
+    lengths = _lengths(train, len(config.template.encode()) // _BYTES_PER_TOKEN, config.max_length, virtual)
+    if not config.demonstrations:
+        return lengths
+    return [min(length * (1 + len(config.label_words)), _USUAL_POSITIONS) for length in lengths]
 
 
 @lru_cache(maxsize=256)

@@ -15,9 +15,12 @@ _CLOSING_SECONDS = 1
 class Mirror:
     """`connect` runs first and after each failure. A write must be safe to repeat."""
 
-    def __init__(self, connect: Callable[[], None], on_failure: Callable[[str], None]) -> None:
+    def __init__(
+        self, connect: Callable[[], None], on_failure: Callable[[str], None], turn: threading.Lock
+    ) -> None:
+        """Mirrors that share a `turn` write one at a time, or SQLite would refuse them."""
         self.error: str | None = None  # why it is behind
-        self._connect, self._on_failure = connect, on_failure
+        self._connect, self._on_failure, self._turn = connect, on_failure, turn
         self._writes: deque[Callable[[], None]] = deque()
         self._changed = threading.Condition()
         self._hurry = threading.Event()
@@ -58,11 +61,14 @@ class Mirror:
         connected = False
         while write := self._next():
             try:
-                if not connected:
-                    self._connect()
-                    connected = True
-                    continue  # it may have been closed meanwhile
-                write()
+                with self._turn:
+                    if self._closed:
+                        return
+                    if not connected:
+                        self._connect()
+                        connected = True
+                        continue
+                    write()
             except Exception as error:  # each store raises its own kinds
                 connected = False
                 self._note_failure(error)

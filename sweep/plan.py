@@ -1,17 +1,19 @@
 """From what the user asked for to what will run. Every mistake that can be seen beforehand is raised here."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from statistics import fmean
 
 from search_spaces.grid import Grid
 from search_spaces.space import load_space
-from sweep.checkpoint import Checkpoint, fetch_checkpoint, model_name
-from sweep.data.draw import Split
+from sweep.checkpoint import Checkpoint, fetch_checkpoint
+from sweep.data.draw import TOPIC_TRAIN, Split, fixed_sample
 from sweep.data.folds import Protocol, own_splits, protocol_of
 from sweep.data.own import OwnData
 from sweep.data.splits import LOCAL_SOURCES, load_splits, source_of
 from sweep.data.tasks import Task, get_task
+from sweep.endpoint import Endpoint
 from sweep.folder import Folder, Identity
 from sweep.hardware import Allocation, Machine, Share, allocate
 from sweep.ledger import Record
@@ -35,7 +37,8 @@ class Inputs:
 
     def trial(self, seed: int, config: TrialConfig) -> Trial:
         split = self.splits[seed]
-        return Trial(config, split.train, split.dev, seed, self.checkpoint.revision, self.precision)
+        made_with = self.checkpoint.revision, self.precision
+        return Trial(config, split.train, split.dev, seed, *made_with, split.unlabelled[: config.unlabelled])
 
     def refit(self, seed: int, config: TrialConfig, rows: Rows) -> Trial:
         return Trial(config, rows, NO_ROWS, seed, self.checkpoint.revision, self.precision)
@@ -55,6 +58,7 @@ class Plan:
     checkpoint: Checkpoint | None
     on_cluster: bool
     own: OwnData | None
+    wants_model: bool
 
     @property
     def task(self) -> Task:
@@ -71,6 +75,10 @@ class Plan:
     @property
     def tests(self) -> bool:
         return not self.search_only and self.protocol != "no_estimate"
+
+    @property
+    def exports(self) -> bool:
+        return self.wants_model and not self.search_only
 
     @property
     def repeats(self) -> list[int]:
@@ -96,6 +104,15 @@ class Plan:
         return sum(self.strategy.trials_per_seed(grid) for grid in self.grids.values())
 
     @property
+    def updates_per_trial(self) -> float:
+        """At most. Without its rows, a dry run goes by the shots."""
+        rows = len(self.split.train) if self.splits else sum(self.identity.shots or [TOPIC_TRAIN])
+        return fmean(
+            point.last_step(rows) * (len(point.members()) + bool(point.unlabelled))
+            for point in self.grid.points
+        )
+
+    @property
     def inputs(self) -> Inputs:
         assert self.splits and self.checkpoint, "a dry run's plan cannot be run"
         return Inputs(self.splits, self.checkpoint, self.allocation.precision)
@@ -119,11 +136,12 @@ class Plan:
         )
 
 
-def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
+def make_plan(request: Request, *, dry_run: bool = False, may_lack_data: bool = False) -> Plan:
     space, own = load_space(request.space or DEFAULT_SPACE), request.own_data()
     task = own.task if own else request.built_in_task(space)
     model, grid = request.model_for(space, task), request.grid_for(space, task, own)
-    nodes, share = request.cluster or [Machine.detect()], request.share
+    endpoint, nodes = request.endpoint_for(space, dry_run), request.cluster or [Machine.detect()]
+    share = share_for(request.share, endpoint)
     strategy = request.strategy_for(space, share.uses_gpu(nodes))
     strategy.check(grid)
     seeds = request.seeds_for(task)
@@ -131,13 +149,15 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
     identity = Identity(
         space=space.name,
         task=task.name,
-        source=own.source if own else source_of(task, request.source, data_dir),
-        model=model_name(model),
+        source=own.source if own else source_of(task, request.source, data_dir, may_lack_data),
+        model=model,
         shots=request.shots_for(task),
         columns=own.labelled.text_columns + own.labelled.label_columns if own else None,
         sheet=request.reading.sheet,
+        test_rows=request.test_rows or space.test_rows,
+        endpoint=endpoint,
     )
-    folder = Folder(request.out or Path("runs") / identity.name)
+    folder = Folder(request.out or request.home / "-".join(filter(None, [identity.name, request.variant])))
     folder.owner(identity)
     share.check(nodes)
     if request.cluster and not share.precision and (latest := folder.ledger.latest()):
@@ -146,16 +166,16 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
 
     splits = checkpoint = None
     if not dry_run or own or identity.source in LOCAL_SOURCES:
-        splits = splits_of(identity, own, data_dir, seeds)
+        splits = splits_of(identity, own, data_dir, seeds, grid.points)
     try:
-        checkpoint = fetch_checkpoint(identity.model, offline=dry_run)
+        checkpoint = checkpoint_of(identity, task, offline=dry_run)
     except InputError:
         if not dry_run or Path(identity.model).is_absolute():  # a dry run may lack a download, not a folder
             raise
 
     one_search = own and protocol_of(own.labelled, identity.shots) == "one_search"
     grids = dict.fromkeys(seeds[:1] if one_search else splits or seeds, grid)
-    allocation = allocation_for(nodes, share, strategy, grids, splits, checkpoint)
+    allocation = allocation_for(nodes, share, checkpoint, [(strategy, grids, splits)])
     return Plan(
         identity,
         data_dir,
@@ -168,32 +188,56 @@ def make_plan(request: Request, *, dry_run: bool = False) -> Plan:
         checkpoint,
         bool(request.cluster),
         own,
+        request.exports and not endpoint,
     )
 
 
+def share_for(asked: Share, endpoint: str | None) -> Share:
+    """A chat model computes elsewhere."""
+    return Share(cpus=1, gpus=0, precision="fp32") if endpoint else asked
+
+
+def checkpoint_of(
+    identity: Identity, task: Task, revision: str | None = None, offline: bool = False
+) -> Checkpoint:
+    if identity.endpoint:
+        return Endpoint.of(identity.endpoint, identity.model, task)
+    return fetch_checkpoint(identity.model, revision, offline=offline)
+
+
 def splits_of(
-    identity: Identity, own: OwnData | None, data_dir: Path | None, seeds: Sequence[int]
+    identity: Identity,
+    own: OwnData | None,
+    data_dir: Path | None,
+    seeds: Sequence[int],
+    configs: Sequence[TrialConfig],
 ) -> dict[int, Split]:
     if own:
-        return own_splits(own.labelled, identity.shots, seeds)
-    return load_splits(get_task(identity.task), identity.source, data_dir, identity.shots, seeds)
+        splits = own_splits(own.labelled, identity.shots, seeds)
+    else:
+        unlabelled = max(config.unlabelled for config in configs)
+        splits = load_splits(
+            get_task(identity.task), identity.source, data_dir, identity.shots, seeds, unlabelled
+        )
+    if not (most := identity.test_rows):
+        return splits
+    return {seed: replace(split, test=fixed_sample(split.test, most)) for seed, split in splits.items()}
+
+
+Work = tuple[Strategy, dict[int, Grid], dict[int, Split] | None]  # one sweep's
 
 
 def allocation_for(
-    nodes: Sequence[Machine],
-    share: Share,
-    strategy: Strategy,
-    grids: dict[int, Grid],
-    splits: dict[int, Split] | None,
-    checkpoint: Checkpoint | None,
+    nodes: Sequence[Machine], share: Share, checkpoint: Checkpoint | None, work: Sequence[Work]
 ) -> Allocation:
-    needs = set()
-    if splits and checkpoint:
-        model, precision = ModelSize.of(checkpoint), share.precision_on(nodes)
-        needs = {
-            trial_bytes(model, point, splits[seed].train, precision, keeps_best=grid.size == 1)
-            for seed, grid in grids.items()
-            for point in grid.points
-        }
-    trials = max(sum(map(strategy.trials_at_once, grids.values())), len(splits or ()))
+    needs, trials = set(), 0
+    for strategy, grids, splits in work:
+        trials += max(sum(map(strategy.trials_at_once, grids.values())), len(splits or ()))
+        if splits and checkpoint and checkpoint.weight_bytes:
+            model, precision = ModelSize.of(checkpoint), share.precision_on(nodes)
+            needs |= {
+                trial_bytes(model, point, splits[seed].train, precision, keeps_best=grid.size == 1)
+                for seed, grid in grids.items()
+                for point in grid.points
+            }
     return allocate(nodes, share, trials, needs, checkpoint.weight_bytes if checkpoint else 0)

@@ -1,12 +1,16 @@
 """`python -m sweep.predict`"""
 
 import io
+import os
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Exit, Option
 
 from sweep import command
+
+# torch keeps a CPU kernel for each shape of batch. Its 1,024 would add 300 MB over a long file.
+_KERNEL_CACHES = ("LRU_CACHE_CAPACITY", "ONEDNN_PRIMITIVE_CACHE_CAPACITY")
 
 
 def predict(
@@ -35,6 +39,8 @@ def predict(
         stream = terminal.results.file
         if isinstance(stream, io.TextIOWrapper):  # the same bytes in any locale and on any system
             stream.reconfigure(encoding="utf-8", errors="backslashreplace", newline="")
+        for cache in _KERNEL_CACHES:
+            os.environ.setdefault(cache, "64")
         try:
             from sweep.labelling import predict_file
             from trainables.device import default_device, prepare_process

@@ -12,14 +12,14 @@ from trainables.trial import Job, Report
 
 
 class Progress:
-    def __init__(self, metric: str, total: Callable[[], int], console: Console) -> None:
-        """`total` is the most runs that the sweep can still come to."""
+    def __init__(self, metric: str | None, total: Callable[[], int], console: Console) -> None:
+        """`total` is the most runs that the sweep can still come to. Several sweeps have no one `metric`."""
         self._console = console
         self._metric = metric
         self._total = total
         self._said: set[str] = set()
         self._finished: set[str] = set()
-        self._under_way: dict[tuple[int, object], float] = {}
+        self._under_way: dict[object, float] = {}
         self._best: float | None = None
         self._bar = bars.Progress(
             bars.SpinnerColumn(),
@@ -54,7 +54,9 @@ class Progress:
         self.on_graphs(report.worker.get("cuda_graphs", "on"))
         if report.curve and steps:
             runs = 2 if job.keeps_best else 1  # a full final is its search trial too
-            self._under_way[_run_of(trial.seed, trial.config)] = runs * report.curve[-1].step / steps
+            self._under_way[_run_of(trial.seed, trial.config, trial.train.fingerprint)] = (
+                runs * report.curve[-1].step / steps
+            )
             self._redraw()
 
     def on_graphs(self, state: str) -> None:
@@ -65,8 +67,8 @@ class Progress:
         if record.key in self._finished:
             return
         self._finished.add(record.key)
-        self._under_way.pop(_run_of(record.seed, record.config), None)
-        if record.status == "complete" and record.best.dev:
+        self._under_way.pop(_run_of(record.seed, record.config, record.provenance["train_rows"]), None)
+        if record.status == "complete" and record.best.dev and self._metric:
             self._best = max(self._best or 0, record.best.dev[self._metric])
         self._redraw()
         if self._task is not None and (record.failed or not self._console.is_terminal):
@@ -88,6 +90,6 @@ class Progress:
             self._bar.update(self._task, total=self._total(), completed=completed, description=self._status())
 
 
-def _run_of(seed: int, config: TrialConfig) -> tuple[int, object]:
+def _run_of(seed: int, config: TrialConfig, rows: str) -> object:
     """The same before and after a budget has cut the run short."""
-    return seed, config.model_copy(update={"stop_after": None})
+    return seed, rows, config.model_copy(update={"stop_after": None})

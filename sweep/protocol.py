@@ -1,11 +1,12 @@
 """One seed's way from search to test: the only place where a seed's job is given test texts."""
 
+import math
 from collections.abc import Generator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from sweep.budget import TIMING_UPDATES, Budget
-from sweep.choice import refit_config
+from sweep.choice import FEWEST_REFIT_UPDATES, growth, refit_config
 from sweep.export import Exporter
 from sweep.ledger import Record, winner_of
 from sweep.plan import Plan
@@ -49,7 +50,7 @@ class SeedRun:
             repeats = (self._repeat(winner, seed) for seed in self.plan.repeats)
             self.finals = yield [self._final_of(winner), *repeats]
         self.finished = bool(winner) and not any(final.failed for final in self.finals)
-        if all(run.finished for run in everyone) and not self.plan.search_only:
+        if all(run.finished for run in everyone) and self.plan.exports:
             yield from self.exporter.flow()
 
     def _search(self) -> Flow:
@@ -114,3 +115,19 @@ class SeedRun:
         if self.plan.repeats or self.budget:  # then the last seed need not be the last to run
             return allocation.cpus
         return allocation.threads_of_last_run(seeds.index(self.seed), len(seeds))
+
+
+def budget_of(plan: Plan, started: float, baseline_rows: int) -> Budget | None:
+    """With what it has to set aside for the runs that follow a search."""
+    if not plan.strategy.budget:
+        return None
+    workers = plan.allocation.at_once(plan.allocation.gpu_shares()[-1])
+    split, waves = plan.split, math.ceil((1 + len(plan.repeats)) / workers)
+    budget = Budget(plan.strategy.budget, started, len(plan.grids), workers, plan.strategy.elastic)
+    budget.test_runs, budget.other_rows = waves, baseline_rows
+    budget.replays = waves * growth(len(split.train), len(split.train) + split.refits * len(split.dev))
+    if plan.own and plan.exports:
+        budget.refit = growth(len(split.train), len(rows := plan.own.all_rows))
+        budget.refit_updates = min(FEWEST_REFIT_UPDATES, plan.grid.points[0].last_step(len(rows)))
+        budget.other_rows += len(plan.own.rows("test"))
+    return budget

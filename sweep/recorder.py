@@ -3,22 +3,28 @@
 import platform
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
+from sweep.baselines import BaselineRun
 from sweep.export import Exporter
 from sweep.ledger import Record
 from sweep.plan import Plan
 from trainables.class_loss import probabilities
+from trainables.metrics import score
 from trainables.rows import Rows, digest
+from trainables.storage import Damaged
 from trainables.trial import ENGINE, Job, Report
 
 
 class Recorder:
-    def __init__(self, plan: Plan, exporter: Exporter, on_record: Callable[[Record], None]) -> None:
+    def __init__(
+        self, plan: Plan, exporter: Exporter, baseline: BaselineRun, on_record: Callable[[Record], None]
+    ) -> None:
         self.trained: set[str] = set()  # the keys that this command has run
-        self._plan, self._exporter = plan, exporter
+        self._plan, self._exporter, self._baseline = plan, exporter, baseline
         self._ledger = plan.folder.ledger
         self._on_record = on_record
         self._search = repr([plan.strategy, sorted(plan.grid.axes.items())])
@@ -33,6 +39,10 @@ class Recorder:
         return digest([job.trial.key, self._test_rows(job).fingerprint])
 
     def look_up(self, job: Job) -> Record | None:
+        if job.is_baseline:
+            with suppress(Damaged):
+                return self._plan.folder.baselines.get(self.key(job))
+            return None
         record = self._ledger.get(self._cut_short_key(job))
         if record is None:
             record = self._ledger.get(self.key(job))
@@ -56,6 +66,7 @@ class Recorder:
             "curve": report.curve,
             "seconds": report.seconds,
             "label_words": report.label_words,
+            "unparsed_replies": report.unparsed_replies,
         }
         if job.is_export:
             self._on_record(record := self._record(job, report.worker, **facts))
@@ -72,23 +83,26 @@ class Recorder:
         if job.keeps_best:  # it ran in full, so it is its own search trial too
             self._store(self._record(Job(job.trial, job.threads), report.worker, **facts))
         if report.test_logits is not None:
-            from trainables.metrics import score  # slow to import, and a repeated command does without it
-
             facts["test"] = score(self._test_rows(job).labels, report.test_logits)
             facts["test_probabilities"] = probabilities(
                 report.test_logits, self._plan.task.multilabel
             ).tolist()
-        return self._store(self._record(job, report.worker, **facts))
+        record = self._record(job, report.worker, **facts)
+        if not job.is_baseline:
+            return self._store(record)
+        self._plan.folder.baselines.add(record)
+        return record
 
     def add_crash(self, job: Job, reason: str) -> Record:
         """A crash says nothing about the trial, so it stays out of the ledger and runs again next time."""
         record = self._record(job, {}, status="crashed", reason=reason)
-        self.trained.add(record.key)
-        self._on_record(record)
+        if not job.is_baseline:
+            self.trained.add(record.key)
+            self._on_record(record)
         return record
 
     def _test_rows(self, job: Job) -> Rows:
-        return self._plan.inputs.splits[job.trial.seed].test
+        return self._baseline.rows if job.is_baseline else self._plan.inputs.splits[job.trial.seed].test
 
     def _cut_short_key(self, job: Job) -> str:
         """Being cut short depends on the rivals or the budget, so only the very same search may reuse it."""
@@ -106,7 +120,7 @@ class Recorder:
             provenance["test_rows"] = self._test_rows(job).fingerprint
         return Record(
             key=self._cut_short_key(job) if facts["status"] == "pruned" else self.key(job),
-            stage="export" if job.is_export else "final" if job.is_final else "search",
+            stage=job.stage,
             seed=trial.seed,
             config=trial.config,
             finished_at=time.time(),

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from search_spaces.axes import Axes, Range
 from search_spaces.grid import Grid
-from search_spaces.space import IMBALANCED, Space
+from search_spaces.space import IMBALANCED, PAIRS, Space
 from sweep.budget import default_budget, parse_budget
+from sweep.checkpoint import model_name
 from sweep.data.draw import classes_of
 from sweep.data.labelled import Reading, Source
 from sweep.data.own import OwnData
 from sweep.data.tasks import Task, get_task
+from sweep.endpoint import checked_url
 from sweep.hardware import Machine, Share
 from sweep.search import Strategy
 from trainables.device import DTYPES
@@ -36,8 +38,11 @@ class Request:
     reading: Reading = field(default_factory=Reading)
     shots: Sequence[int] | None = None
     model: str | None = None
+    endpoint: str | None = None
     seeds: Sequence[int] | None = None
+    test_rows: int | None = None
     settings: Axes = field(default_factory=dict)
+    may_be_idle: frozenset[str] = frozenset()  # settings that a study gives to all its methods
     search: str | None = None
     trials: int | None = None
     scheduler: str = "none"
@@ -45,7 +50,10 @@ class Request:
     share: Share = field(default_factory=Share)
     quick: bool = False
     search_only: bool = False
+    exports: bool = True
     out: Path | None = None
+    home: Path = Path("runs")  # without `out`, where the folder goes,
+    variant: str = ""  # and what ends its name
     cluster: Sequence[Machine] = ()  # the nodes of the one that has been joined
 
     def __post_init__(self) -> None:
@@ -57,6 +65,8 @@ class Request:
         ):
             if value not in known:
                 raise unknown_name(kind, value, known)
+        if self.test_rows is not None and self.test_rows < 1:
+            raise InputError(f"--test-rows must be at least 1, not {self.test_rows}.")
 
     def own_data(self) -> OwnData | None:
         if "train" in self.own:
@@ -75,12 +85,27 @@ class Request:
             "--list shows the tasks and spaces."
         )
 
+    def endpoint_for(self, space: Space, dry_run: bool) -> str | None:
+        """A dry run does without a real one."""
+        if not space.asks_endpoint:
+            if self.endpoint:
+                raise InputError(f"--endpoint is for the space llm; {space.name} trains a model of its own.")
+            return None
+        if not ((self.endpoint and self.model) or dry_run):
+            raise InputError(
+                "A chat model needs --endpoint, such as http://localhost:8000/v1, and its name there as "
+                "--model (in a study, --chat-model)."
+            )
+        return checked_url(self.endpoint) if self.endpoint else "no endpoint yet"
+
     def model_for(self, space: Space, task: Task) -> str:
+        if space.asks_endpoint:
+            return self.model or "a chat model"
         english, multilingual = space.model, space.multilingual_model or space.model
         if self.quick:
             english, multilingual = QUICK_MODEL, _QUICK_MULTILINGUAL_MODEL
         if model := self.model or (multilingual if task.multilingual else english):
-            return model
+            return model_name(model)
         raise InputError(f"The space {space.name} names no model. Pass --model.")
 
     def seeds_for(self, task: Task) -> Sequence[int]:
@@ -110,7 +135,7 @@ class Request:
         return Strategy(search, self.trials, self.scheduler, None if budget is None else parse_budget(budget))
 
     def grid_for(self, space: Space, task: Task, own: OwnData | None) -> Grid:
-        for name in {name for names, _ in space.layers for name in names} - {IMBALANCED}:
+        for name in {name for names, _ in space.layers for name in names} - {IMBALANCED, PAIRS}:
             get_task(name)  # a misspelt one would otherwise just never apply
         names = self._names(task, own)
         written = space.axes(names)
@@ -126,12 +151,16 @@ class Request:
         grid = Grid(axes | self.settings)
         # An option may overrule a file's key, as max_steps does epochs. Any other idle key is a mistake.
         idle_in_file = grid.inert(space.own_keys(names))
-        idle = grid.inert(self.settings) | (idle_in_file and as_written.inert(idle_in_file))
+        idle = grid.inert(self.settings.keys() - self.may_be_idle) | (
+            idle_in_file and as_written.inert(idle_in_file)
+        )
         if idle:
             key, reason = min(idle.items())
             raise InputError(
                 f"{key} would have no effect, because {reason}. Change that, or leave {key} out."
             )
+        if space.asks_endpoint and any(point.max_steps != 0 or point.ensemble for point in grid.points):
+            raise InputError("A chat model is not trained, so leave --quick, max_steps and ensemble out.")
         _check_against_task(grid, task)
         return grid
 
@@ -140,7 +169,7 @@ class Request:
         sizes = self.shots_for(task) or [1]
         if own and not self.shots:
             sizes = list(Counter(classes_of(own.rows("train"), len(task.labels))).values())
-        names = set() if own else {task.name}
+        names = (set() if own else {task.name}) | ({PAIRS} if task.is_pair else set())
         return names | {IMBALANCED} if max(sizes) >= _IMBALANCE * min(sizes) else names
 
 
@@ -149,7 +178,7 @@ def _check_against_task(grid: Grid, task: Task) -> None:
         raise InputError("metric takes one value: trials scored by different metrics cannot be ranked.")
     if (metric := grid.points[0].metric) not in task.metrics:
         raise InputError(f"{task.name} has no metric {metric}. Choose from: {', '.join(task.metrics)}.")
-    for template in {point.template for point in grid.points}:
+    for template in {member.template for point in grid.points for member in point.members()}:
         if task.is_pair != ("text2" in kinds_in(template)):
             need = (
                 "pairs, so its template needs"

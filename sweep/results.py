@@ -62,7 +62,9 @@ def _trials_table(trials: Sequence[Record], winners: Sequence[Record]) -> pa.Tab
 
 def _predictions_table(plan: Plan, final: Record) -> pa.Table:
     task, test = plan.task, plan.inputs.splits[final.seed].test
-    predicted = prediction_columns(np.array(final.test_probabilities), task.labels, task.multilabel)
+    predicted = prediction_columns(
+        np.array(final.test_probabilities, dtype=float), task.labels, task.multilabel
+    )
     labels = names_of(membership(test.labels, len(task.labels)), task.labels, task.multilabel)
     names = pa.list_(pa.string()) if task.multilabel else pa.string()
     return pa.table(

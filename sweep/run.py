@@ -40,10 +40,7 @@ def run(
         str | None, Option(metavar="NAME|FILE.yaml", help="What to try, such as dart_scl. Default: auto.")
     ] = None,
     task: Annotated[str | None, Option(metavar="NAME", help="A built-in task. Default: the space's.")] = None,
-    data_dir: Annotated[
-        Path | None,
-        Option(envvar="SWEEP_DATA_DIR", metavar="DIR", help="The tasks' files. Default: the Hub."),
-    ] = None,
+    data_dir: command.DataDir = None,
     source: Annotated[
         Literal["files", "hub", "lm-bff"] | None,
         Option(help="Where rows come from. Default: --data-dir, else hub."),
@@ -56,17 +53,14 @@ def run(
     seeds: Annotated[
         str | None, Option(metavar="N[,N...]", help="Each has its own rows and winner. Default: the task's.")
     ] = None,
-    settings: Annotated[
-        list[str] | None,
-        Option("--set", metavar="KEY=V[,V...]", help="Fix or sweep a config key. Repeatable."),
-    ] = None,
+    test_rows: command.TestRows = None,
+    endpoint: command.Endpoint = None,
+    settings: command.Settings = None,
     search: Annotated[
         Literal["grid", "optuna", "auto"] | None,
         Option(help="How to choose the trials. Default: grid, or auto with --quick or a budget."),
     ] = None,
-    trials: Annotated[
-        int | None, Option(metavar="N", help="Optuna's trials for each seed. Default: 20.")
-    ] = None,
+    trials: command.Trials = None,
     scheduler: Annotated[
         Literal["none", "asha"], Option(help="asha ends unpromising trials early.")
     ] = "none",
@@ -79,9 +73,7 @@ def run(
     gpus_per_trial: command.Gpus = "auto",
     cpus_per_trial: command.Cpus = "auto",
     address: command.Address = "local",
-    precision: Annotated[
-        Literal["auto", "bf16", "fp16", "fp32"], Option(help="auto is 16 bits where they are native.")
-    ] = "auto",
+    precision: command.Precision = "auto",
     cuda_graphs: command.Graphs = False,
     out: Annotated[
         Path | None, Option(metavar="DIR", help="The sweep's folder. Default: one in runs/.")
@@ -89,6 +81,7 @@ def run(
     search_only: Annotated[
         bool, Option("--search-only", help="Pick the winners, but do not test them.")
     ] = False,
+    no_model: Annotated[bool, Option("--no-model", help="Test the winners, but export no model.")] = False,
     dry_run: Annotated[bool, Option("--dry-run", help="Print the plan, offline, and stop.")] = False,
     as_json: command.Json = False,
     listing: Annotated[bool, Option("--list", help="Show the built-in spaces and tasks.")] = False,
@@ -123,6 +116,8 @@ def run(
             ),
             shots=command.integers("--shots", shots),
             model=model,
+            endpoint=endpoint,
+            test_rows=test_rows,
             seeds=command.integers("--seeds", seeds),
             settings=read_settings([*named, *(settings or ())]),
             search=search,
@@ -132,6 +127,7 @@ def run(
             share=command.share(cpus_per_trial, gpus_per_trial, cuda_graphs, precision),
             quick=quick,
             search_only=search_only,
+            exports=not no_model,
             out=out,
         )
         if not dry_run:

@@ -36,6 +36,8 @@ class Strategy:
             raise InputError("--budget needs --search auto or optuna: a grid search runs every point.")
         if self.search == "auto" and self.scheduler != "none":
             raise InputError("--scheduler needs --search grid or optuna: auto ends trials by its own rules.")
+        if self.budget and any(point.ensemble for point in grid.points):
+            raise InputError("An ensemble cannot keep to a budget. Pass --search grid, and lower max_steps.")
         if self.search == "grid" and grid.ranges:
             raise InputError(f"{grid.ranges[0]} is a range. Use --search optuna or auto, or list its values.")
         if self.trials is not None and self.trials < 1:

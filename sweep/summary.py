@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from pydantic import BaseModel, Field
 
+from sweep.baselines import Baselines
 from sweep.data.folds import FEWEST_OF_A_CLASS, FEWEST_ROWS, Protocol
 from sweep.ledger import Record
 from sweep.plan import Plan
@@ -108,6 +109,9 @@ class Summary(Outline, frozen=True):
     protocol: Protocol = "seeds"
     test: dict[str, Spread] | None
     test_describes: str = ""  # which models `test` is about, or why there is none
+    baselines: Baselines | None = None
+    unparsed: int = 0  # a chat model's test answers, over all seeds. They count as wrong.
+    unparsed_replies: tuple[str, ...] = ()  # a few of the replies that held them
     export: Export | None = None
     model_revision: str
     precision: str
@@ -129,10 +133,14 @@ def held_out_scores(plan: Plan, finals: Sequence[Record]) -> dict[str, Spread] |
     from sweep.estimate import intervals, pooled_scores
 
     labels = sum((plan.inputs.splits[final.seed].test.labels for final in finals), ())
-    probabilities = np.concatenate([np.array(final.test_probabilities) for final in finals])
+    probabilities = np.concatenate([np.array(final.test_probabilities, dtype=float) for final in finals])
     bounds = intervals(labels, probabilities)
     scores = pooled_scores(labels, probabilities).items()
     return {name: Spread(mean=value, std=None, interval=bounds.get(name)) for name, value in scores}
+
+
+def unparsed_answers(finals: Sequence[Record]) -> int:
+    return sum(int(np.isnan(np.array(final.test_probabilities, dtype=float)[:, 0]).sum()) for final in finals)
 
 
 def described(plan: Plan) -> str:
@@ -143,6 +151,8 @@ def described(plan: Plan) -> str:
         )
     if plan.search_only:
         return "The winners have not been tested."
+    if plan.identity.endpoint:
+        return "The chat model's answers, to requests of ten texts each."
     if plan.protocol == "folds":
         rows = sum(len(split.test) for split in plan.inputs.splits.values())
         return f"Each of {rows} rows was predicted by its fold's winner, chosen and trained without it."

@@ -128,11 +128,16 @@ class Tracker:
                     values[f"{part}_{name}_std"] = spread.std
                 if spread.interval:
                     values[f"{part}_{name}_low"], values[f"{part}_{name}_high"] = spread.interval
+        # One name for the metric that each task selects by, so that any two sweeps have a column in common.
+        values |= {f"{part}_score": scores[summary.metric].mean for part, scores in parts.items() if scores}
         values |= {"trials": summary.trials.planned, "failed_trials": summary.trials.failed}
         values["seconds"] = summary.seconds
         tags = summary.model_dump(include={"metric", "model_revision", "precision", "out"})
         tags["seeds"] = [seed.seed for seed in summary.seeds]
         self._log(self.run_id, [(name, value, 0) for name, value in values.items()], tags=tags)
+
+    def log_report(self, path: Path) -> None:
+        self._client.log_artifact(self.run_id, str(path))
 
     def log_model(self, folder: Path, card: Card) -> None:
         """Does nothing for a model that is there already, and completes one that was interrupted."""

@@ -7,10 +7,11 @@ import tiny
 import torch
 
 os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+os.environ["NUMBA_DISABLE_JIT"] = "1"  # compiling UMAP takes far longer than a few dozen rows do
 # Tests choose their own data and never use a user's tracking server or cluster.
 # The data folder stays under another name, for the processes that pytest-xdist starts.
 REAL_DATA = os.environ.setdefault("TESTS_DATA_DIR", os.environ.pop("SWEEP_DATA_DIR", ""))
-for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS"):
+for name in ("MLFLOW_TRACKING_URI", "MLFLOW_EXPERIMENT_NAME", "RAY_ADDRESS", "OPENAI_API_KEY"):
     os.environ.pop(name, None)
 torch.set_num_threads(1)
 
@@ -53,11 +54,17 @@ def undisturbed(tmp_path_factory, tiny_model):
 
 
 @pytest.fixture
-def space(tmp_path, tiny_model, monkeypatch):
+def cores():
+    """Each worker takes seconds to import torch, so a module asks for two only if it needs them."""
+    return 1
+
+
+@pytest.fixture
+def space(tmp_path, tiny_model, monkeypatch, cores):
     from workspace import Workspace
 
     from sweep.hardware import Machine
 
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(Machine, "detect", lambda: Machine(2, 0, 16 << 30))
+    monkeypatch.setattr(Machine, "detect", lambda: Machine(cores, 0, 16 << 30))
     return Workspace(tmp_path, tiny_model)

@@ -178,7 +178,7 @@ def test_lm_bffs_own_layout_has_the_test_file_in_each_seeds_folder(tmp_path):
         write_tsv(tmp_path / f"k-shot/SST-2/16-13/{part}.tsv", rows)
     write_tsv(tmp_path / "original/SST-2/train.tsv", tiny.rows(99, seed=9))
     splits = load("sst2", tmp_path, seeds=[13, 14])
-    assert vars(splits[13]) == written
+    assert {part: getattr(splits[13], part) for part in written} == written
     assert (len(splits[14].train), splits[14].test) == (32, written["test"])
 
 

@@ -18,7 +18,7 @@ import requests
 import tiny
 from openpyxl import load_workbook
 from processes import served_model
-from workspace import invoke
+from workspace import invoke, invoke_json
 
 import promptsweep
 from sweep.plan import make_plan
@@ -87,6 +87,30 @@ def test_the_example_space_plans(tmp_path, monkeypatch):
     Path("mine.yaml").write_text(blocks("spaces.md", "yaml")[0])
     planned = make_plan(Request("mine.yaml", task="mr"), dry_run=True)
     assert (planned.trials, planned.grid.points[0].label_words) == (20, ("bad", "good"))
+
+
+def test_the_example_study_plans(space):
+    Path("mine.yaml").write_text(blocks("studies.md", "yaml")[0])
+    assert invoke_json("study", "mine.yaml", "--dry-run")["sweeps"] == 12
+
+
+@pytest.mark.parametrize(("name", "page"), [("report", "reports.md"), ("study", "studies.md")])
+def test_every_option_of_the_other_commands_is_documented(name, page):
+    options = set(re.findall(r"^  (--[\w-]+)", invoke(name, "--help").stdout, re.MULTILINE)) - {"--help"}
+    assert options <= set(re.findall(r"--[\w-]+", (DOCS / page).read_text()))
+    assert options
+
+
+def test_links_between_the_pages_lead_somewhere():
+    for page in [*DOCS.glob("*.md"), DOCS.parent / "README.md"]:
+        for name, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / name if name else page
+            assert target.exists(), (page.name, name)
+            if anchor:
+                headings = re.findall(r"^#+ (.*)", target.read_text().lower(), re.MULTILINE)
+                assert anchor in [re.sub(r"[^\w -]", "", each).replace(" ", "-") for each in headings], (
+                    page.name
+                )
 
 
 def test_the_example_prompt_and_term_train(monkeypatch):

@@ -113,7 +113,7 @@ def test_mlflow_goes_down_and_comes_back(space, undisturbed, after_record, monke
 
 def test_a_mirror_that_is_closed_while_it_connects_writes_nothing():
     connecting, answered, written = threading.Event(), threading.Event(), threading.Event()
-    mirror = Mirror(lambda: (connecting.set(), answered.wait()), print)
+    mirror = Mirror(lambda: (connecting.set(), answered.wait()), print, threading.Lock())
     mirror.add(written.set)
     assert connecting.wait(10)
     mirror.close()

@@ -23,6 +23,8 @@ def attempts(monkeypatch):
 
     def noting(self, trial, **others):
         job, granted = trial.config["job"], trial.placement_group_factory.required_resources
+        if job.is_baseline:
+            return collect(self, trial=trial, **others)
         seen.append(
             (
                 job.trial.config,
@@ -31,7 +33,7 @@ def attempts(monkeypatch):
                 (trial.run_metadata.start_time, time.time()),
             )
         )
-        collect(self, trial=trial, **others)
+        return collect(self, trial=trial, **others)
 
     monkeypatch.setattr(executor._Collect, "on_trial_complete", noting)
     return seen

@@ -1,5 +1,7 @@
 """Each trial's share of the machine."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import tiny
@@ -136,7 +138,7 @@ def test_the_longest_search_trials_go_first_and_final_runs_last():
         {"max_steps": 4, "batch_size": 16},
         {"max_steps": 3, "prompt": "hybrid", "virtual_tokens": 200},
     ]
-    backlog = Backlog([flow()], lambda job: None)
+    (backlog := Backlog()).add(flow(), SimpleNamespace(look_up=lambda job: None))
     assert [ticket.place for ticket in iter(backlog.take, None)] == [3, 2, 1, 0]
 
 

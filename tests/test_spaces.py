@@ -4,7 +4,8 @@ from workspace import invoke
 from search_spaces.axes import read_settings
 from search_spaces.space import BUILT_IN
 from sweep.data.tasks import TASKS
-from sweep.plan import QUICK_MODEL, Request, make_plan
+from sweep.plan import make_plan
+from sweep.request import QUICK_MODEL, Request
 from trainables.errors import InputError
 
 
@@ -37,7 +38,7 @@ def test_dart_scl_is_the_papers_grid():
     assert all(point.model_dump(include=set(expected)) == expected for point in planned.grid.points)
 
 
-@pytest.mark.parametrize("name", BUILT_IN)
+@pytest.mark.parametrize("name", sorted(set(BUILT_IN) - {"auto", "llm", "lmbff", "pet"}))
 def test_every_built_in_space_plans_the_method_that_it_names(name):
     prompt, _, term = name.removesuffix("_topics").partition("_")
     for point in plan(name).grid.points:
@@ -69,9 +70,15 @@ def test_a_users_value_overrules_the_per_task_value_of_the_space_it_extends(tmp_
     assert plan("a.yaml", task="cr").grid.axes["lr"] == (1e-2,)
 
 
+@pytest.mark.parametrize("task", TASKS)
+def test_pets_templates_suit_every_task(task):
+    [point] = make_plan(Request("pet", task), dry_run=True, may_lack_data=True).grid.points
+    assert len({member.template for member in point.members()}) == 3
+
+
 def test_list_shows_every_space_and_task():
     listed = {line.split()[0] for line in invoke("run", "--list").stdout.splitlines() if line.startswith(" ")}
-    assert (len(BUILT_IN), len(TASKS)) == (19, 17)
+    assert (len(BUILT_IN), len(TASKS)) == (23, 17)
     assert listed == {*BUILT_IN, *TASKS}
 
 
@@ -137,7 +144,7 @@ def test_ranges_are_for_optuna(tmp_path):
         ("extends: dart\nconfig: {epochs: 3}", "epochs would have no effect"),
         ("extends: dart_scl\nconfig: {prototypes: {low: 0, high: 1}}", "not a number"),
         ("extends: a.yaml", "extends itself"),
-        ("config: {lr: 1e-5}", "names no task"),
+        ("config: {lr: 1e-5}", "--task with a built-in"),
         ("config:\n  template: {text} is {mask}", "not readable as YAML.*line 2"),
         ("", "holds sections"),
     ],

@@ -23,18 +23,16 @@ def probabilities(logits: np.ndarray, multilabel: bool) -> np.ndarray:
 
 
 def decisions(probabilities: np.ndarray, multilabel: bool) -> np.ndarray:
-    """[rows, classes]: the likeliest class, or every label that is more likely than not."""
-    return (
-        probabilities > 0.5
-        if multilabel
-        else np.eye(probabilities.shape[1], dtype=bool)[probabilities.argmax(1)]
-    )
+    """[rows, classes]: the likeliest class, or every label that is more likely than not. NaN chooses none."""
+    if multilabel:
+        return probabilities > 0.5
+    return np.eye(probabilities.shape[1], dtype=bool)[probabilities.argmax(1)] & ~np.isnan(probabilities)
 
 
 def names_of(members: np.ndarray, labels: Sequence[str], multilabel: bool) -> list[Any]:
     """Each row's label, or its list of labels."""
     names = [list(compress(labels, row)) for row in members.tolist()]
-    return names if multilabel else [row[0] for row in names]
+    return names if multilabel else [row[0] if row else None for row in names]
 
 
 def label_names(probabilities: np.ndarray, labels: Sequence[str], multilabel: bool) -> list[Any]:

@@ -12,6 +12,7 @@ from trainables.backbone import Backbone
 from trainables.batch import pack
 from trainables.class_means import nearest_mean_head
 from trainables.config import TrialConfig
+from trainables.demonstrations import followed_by
 from trainables.device import DTYPES
 from trainables.errors import InputError
 from trainables.head import Readout
@@ -34,12 +35,13 @@ def layout_for(backbone: Backbone, config: TrialConfig) -> Layout:
             f"The model has no trained masked-LM head, so a {config.prompt} prompt would read random "
             "weights. Use another model, or the prompt none."
         )
+    rows_in_one = 1 + config.demonstrations * len(config.label_words)
     return _layout(
         backbone.tokenizer,
         prompt.arrange(config.template),
         config.label_words[:1] if config.search_label_words else config.label_words,  # they only count
         config.max_length,
-        backbone.max_length,
+        backbone.max_length // rows_in_one,
         prompt.soft_words,
         config.virtual_tokens if prompt.virtual_tokens else 0,
     )
@@ -48,6 +50,7 @@ def layout_for(backbone: Backbone, config: TrialConfig) -> Layout:
 class Classifier(nn.Module):
     offsets: Tensor
     leanings: Tensor | None
+    demonstrations: Tensor | None  # the tokens that follow each text in prediction, then -1s
 
     def __init__(self, backbone: Backbone, config: TrialConfig, precision: str) -> None:
         super().__init__()
@@ -60,6 +63,9 @@ class Classifier(nn.Module):
         self.register_buffer("offsets", torch.zeros(len(config.label_words)))
         width = backbone.output_layer()[0].shape[1] if config.class_means else 0
         self.register_buffer("leanings", torch.zeros(len(self.offsets), width) if width else None)
+        self.register_buffer(
+            "demonstrations", torch.full([backbone.max_length], -1) if config.demonstrations else None
+        )
         self.to(backbone.device)
         self.round_weights()
         if backbone.graphs:
@@ -106,6 +112,9 @@ class Classifier(nn.Module):
     def over_rows(self, rows: Sequence[TokenRow], answer: Callable[[Readout, Readout], Tensor]) -> Tensor:
         """The `answer` at each row's first token and mask, without dropout."""
         self.eval()
+        if self.demonstrations is not None:
+            tokens = self.demonstrations[self.demonstrations >= 0].cpu().numpy()
+            rows = [followed_by(row, tokens, self.backbone.max_length) for row in rows]
         order = np.argsort([len(row.ids) for row in rows], kind="stable")
         chunks = _chunks([rows[i] for i in order], _PREDICTION_TOKENS[self.backbone.device.type])
         vectors = self.prompt.template_vectors()

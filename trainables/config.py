@@ -13,7 +13,7 @@ from trainables.template import kinds_in, parse_template
 
 # What still decides the result when nothing trains.
 _ZERO_SHOT_KEYS = {
-    *("prompt", "template", "label_words", "search_label_words", "class_means"),
+    *("prompt", "template", "label_words", "search_label_words", "class_means", "demonstrations", "ensemble"),
     *("virtual_tokens", "max_length", "metric", "max_steps"),
 }
 _CONTRASTIVE_KEYS = (
@@ -39,6 +39,10 @@ def _parsing(template: str) -> str:
     return template
 
 
+def _all_parsing(templates: str) -> str:
+    return " || ".join(_parsing(template.strip()) for template in templates.split("||") if template.strip())
+
+
 Word = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1)]
 
 
@@ -57,6 +61,12 @@ class TrialConfig(BaseModel):
     """Replace each label word by this many that are searched for on the training rows; 0 keeps them."""
     class_means: float = Field(0.0, ge=0)
     """Add to the logits this much of a nearest-mean classifier, fitted to the training rows beforehand."""
+    demonstrations: bool = False
+    """Show training rows with each text: one of each class, or to a chat model up to 100."""
+    ensemble: Annotated[str, AfterValidator(_all_parsing)] = ""
+    """Further templates, separated by ||. A model is trained for each, and their logits are averaged."""
+    unlabelled: int = Field(0, ge=0)
+    """Distil the ensemble into one model on up to this many unlabelled texts, where the task has any."""
     virtual_tokens: int = Field(10, ge=1, le=8192)
     """How many virtual tokens a continuous or hybrid prompt has."""
     max_length: int = Field(128, ge=8)
@@ -133,7 +143,20 @@ class TrialConfig(BaseModel):
             raise ValueError("The fluency loss needs a prompt with a mask. Set fluency_weight=0")
         if self.freeze_backbone and not prompt.has_parameters:
             raise ValueError(f"With freeze_backbone, a {self.prompt} prompt has nothing to train")
+        if (self.demonstrations or self.ensemble) and self.prompt != "discrete":
+            raise ValueError("Demonstrations and an ensemble need the discrete prompt")
+        if any("mask" not in kinds_in(member.template) for member in self.members()[1:]):
+            raise ValueError("Each template of an ensemble needs {mask}")
         return self
+
+    def members(self) -> list[Self]:
+        """The config of each model that this one trains."""
+        if not self.ensemble:
+            return [self]
+        templates = self.template, *self.ensemble.split(" || ")
+        return [
+            self.model_copy(update={"template": each, "ensemble": "", "unlabelled": 0}) for each in templates
+        ]
 
     @property
     def effective_class_weight(self) -> float:
@@ -167,6 +190,7 @@ class TrialConfig(BaseModel):
                 ["template"],
                 because + ("" if not prompt.reads_mask else " and it lacks {virtual}"),
             ),
+            (not self.ensemble, ["unlabelled"], "there is no ensemble"),
             (len(self.label_words) == 2, ["multiclass"], "there are only two classes"),
             (self.contrastive_weight == 0, _CONTRASTIVE_KEYS, "contrastive_weight is 0"),
             (self.contrastive == "none", ["contrastive_weight", *_CONTRASTIVE_KEYS], "contrastive is none"),

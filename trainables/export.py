@@ -11,6 +11,7 @@ from trainables.backbone import Backbone
 from trainables.classifier import Classifier
 from trainables.config import TrialConfig
 from trainables.device import default_device
+from trainables.ensemble import Ensemble
 from trainables.errors import InputError, first_line
 from trainables.trial import Weights
 
@@ -26,10 +27,16 @@ def save_classifier(classifier: Classifier, folder: Path) -> None:
     save_file({name: weight.clone() for name, weight in _added(classifier).items()}, folder / _PROMPT)
 
 
-def packed_weights(classifier: Classifier) -> Weights:
+def member_folders(folder: Path, config: TrialConfig) -> list[Path]:
+    return [folder / f"member-{i + 1}" for i in range(len(config.members()))] if config.ensemble else [folder]
+
+
+def packed_weights(classifier: Classifier | Ensemble) -> Weights:
     """The files as memory maps, which outlive their folder and take no room on the heap."""
     with tempfile.TemporaryDirectory() as scratch:
-        save_classifier(classifier, Path(scratch))
+        members = classifier.members() if isinstance(classifier, Ensemble) else [classifier]
+        for member, folder in zip(members, member_folders(Path(scratch), classifier.config), strict=True):
+            save_classifier(member, folder)
         paths = (path for path in Path(scratch).rglob("*") if path.is_file())
         files = {str(path.relative_to(scratch)): np.asarray(np.memmap(path, mode="r")) for path in paths}
     return Weights(classifier.config, files)

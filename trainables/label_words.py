@@ -23,7 +23,9 @@ def with_label_words(backbone: Backbone, config: TrialConfig, train: Rows, preci
     members = torch.from_numpy(membership(sample.labels, classes))
     # The template's own words stand in for vectors that have learnt nothing yet.
     reader = Classifier(
-        backbone, config.model_copy(update={"prompt": "discrete", "class_means": 0}), precision
+        backbone,
+        config.model_copy(update={"prompt": "discrete", "class_means": 0, "demonstrations": False}),
+        precision,
     )
     likelihoods = _log_likelihoods(reader, sample)
 

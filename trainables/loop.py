@@ -46,6 +46,7 @@ class Training:
         keep_best: bool = False,
         stop_at: int | None = None,
         seconds: float | None = None,
+        targets: np.ndarray | None = None,
     ) -> None:
         self._deadline = math.inf if seconds is None else time.perf_counter() + seconds
         backbone.reset()
@@ -62,7 +63,7 @@ class Training:
         self._step, self._stop_at = 0, stop_at
         self._last_step = config.last_step(rows) if stop_at is None else stop_at
         self._interval = config.eval_every or config.steps_per_epoch(rows)
-        self._objective = Objective(self.classifier, trial.train)
+        self._objective = Objective(self.classifier, trial.train, targets)
         self._optimizer = Optimizer(self._objective, config.total_steps(rows))
         # Separate streams, so that methods which differ in their losses still see the same batches.
         order_rng, self._loss_rng = np.random.default_rng(trial.seed).spawn(2)

@@ -15,6 +15,7 @@ def score(labels: Sequence[Label], logits: np.ndarray) -> dict[str, float]:
     multilabel = is_multilabel(labels)
     truth = membership(labels, logits.shape[1])
     predicted = decisions(probabilities(logits, multilabel), multilabel)
+    logits = np.nan_to_num(logits)  # an answer that could not be parsed
     scores: dict[str, Any] = {
         **counted_scores(truth, predicted, np.ones(len(truth)), multilabel),
         # From the logits: clipped probabilities would tie all confident models.

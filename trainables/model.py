@@ -22,11 +22,15 @@ class Model:
     """A text is a string, or two for a model of pairs. A blank one, or half a pair, gets no prediction."""
 
     def __init__(self, folder: Path, card: Card, precision: str) -> None:
-        from trainables.export import load_classifier  # slow, so a wrong folder is refused before it
+        from trainables.export import (
+            load_classifier,
+            member_folders,
+        )  # slow, and not needed to refuse a folder
 
         self.folder, self.card, self.precision = folder, card, precision
         self.labels, self.text_columns, self.multilabel = card.labels, card.text_columns, card.multilabel
-        self._classifier = load_classifier(folder, card.config, precision)
+        members = zip(member_folders(folder, card.config), card.config.members(), strict=True)
+        self.classifiers = [load_classifier(*member, precision) for member in members]
         self._lock = threading.Lock()  # a pass hooks into the model, and a server calls from many threads
 
     @classmethod
@@ -62,7 +66,9 @@ class Model:
         for start in range(0, len(present), _ROWS_AT_ONCE):
             rows, some = zip(*present[start : start + _ROWS_AT_ONCE], strict=True)
             with self._lock:
-                logits = self._classifier.predict_rows(self._classifier.layout.encode(some))
+                logits = np.mean(
+                    [each.predict_rows(each.layout.encode(some)) for each in self.classifiers], 0
+                )
             result[list(rows)] = probabilities(logits.astype(float) / self.card.temperature, self.multilabel)
         return result
 

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from trainables.class_loss import class_loss
 from trainables.classifier import Classifier
 from trainables.contrastive import CONTRASTIVE_TERMS
+from trainables.demonstrations import Demonstrations, followed_by
 from trainables.device import send
 from trainables.fluency import fluency_rows
 from trainables.rows import Rows, is_multilabel, membership
@@ -18,13 +19,20 @@ from trainables.tokens import TokenRow
 
 
 class Objective(nn.Module):
-    def __init__(self, classifier: Classifier, train: Rows) -> None:
+    def __init__(self, classifier: Classifier, train: Rows, targets: np.ndarray | None = None) -> None:
+        """`targets` are probabilities for the class loss to aim at, in place of the labels."""
         super().__init__()
         self.classifier = classifier
         self.config = config = classifier.config
         self.rows = classifier.encode(train.texts)
         self.labels = membership(train.labels, len(config.label_words))
         self.multilabel = is_multilabel(train.labels)
+        self.targets = self.labels if targets is None else targets
+        self.demonstrations = None
+        if (shown := classifier.demonstrations) is not None:
+            self.demonstrations = Demonstrations(classifier.layout, self.rows, self.labels)
+            tokens = self.demonstrations.draw(np.random.default_rng(torch.initial_seed()))[: len(shown)]
+            shown[: len(tokens)] = torch.from_numpy(tokens)
         if config.class_means:
             classifier.lean_on(sample_of(train, len(config.label_words)))
         if self.multilabel:
@@ -56,9 +64,19 @@ class Objective(nn.Module):
         if self.contrastive:
             batch = np.array([*batch, *self.contrastive.extra_rows(batch, rng)])
 
-        first, mask, hidden = classifier.read([self.rows[i] for i in batch], vectors, copies, hidden_at)
+        rows = [self.rows[i] for i in batch]
+        if self.demonstrations:
+            draws = (self.demonstrations.draw(rng, for_row=i) for i in batch)
+            rows = [
+                followed_by(*each, classifier.backbone.max_length) for each in zip(rows, draws, strict=True)
+            ]
+        first, mask, hidden = classifier.read(rows, vectors, copies, hidden_at)
         logits = classifier.logits(first[:count], mask[:count])
-        terms = {"class": class_loss(logits, send(labels, device, logits.dtype), self.multilabel)}
+        terms = {
+            "class": class_loss(
+                logits, send(self.targets[batch[:count]], device, logits.dtype), self.multilabel
+            )
+        }
         total = config.effective_class_weight * terms["class"]
         if copies:
             guesses = classifier.vocabulary_logits(hidden)

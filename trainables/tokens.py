@@ -51,6 +51,7 @@ class Layout:
 
         opening, separator, closing, second_segment = self._special_frame()
         self._add(opening)
+        self.opening = len(opening)  # how many special tokens start a row
         context, virtual = "", 0
         for part in parse_template(template):
             if part.kind in TEXT_SLOTS:

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
 
@@ -23,11 +24,12 @@ class Trial:
     seed: int
     model_revision: str
     precision: str
+    unlabelled: tuple[Text, ...] = field(default=(), repr=False)
 
     @cached_property
     def key(self) -> str:
         config = self.config.model_dump(mode="json", exclude_defaults=True)
-        rows = self.train.fingerprint, self.dev.fingerprint
+        rows = self.train.fingerprint, self.dev.fingerprint, *self.unlabelled
         return digest([ENGINE, config, rows, self.seed, self.model_revision, self.precision])
 
 
@@ -44,10 +46,17 @@ class Job:
     rival: tuple[Evaluation, ...] = field(default=(), repr=False)  # the curve that it has to beat to go on
     ships: bool = False  # whether its weights come back, to be the sweep's model
     is_export: bool = False  # it runs for nothing else
+    is_baseline: bool = False  # the zero-shot run that reports show for scale
 
     @property
     def is_final(self) -> bool:
         return self.test_texts is not None
+
+    @property
+    def stage(self) -> Literal["search", "final", "export", "baseline"]:
+        if self.is_export or self.is_baseline:
+            return "export" if self.is_export else "baseline"
+        return "final" if self.is_final else "search"
 
     @property
     def last_step(self) -> int:
@@ -94,6 +103,7 @@ class Report:
     peak_bytes: int | None = None  # on a GPU,
     card_bytes: int | None = None  # and all that it has
     label_words: tuple[str, ...] | None = None  # if they were searched for
+    unparsed_replies: tuple[str, ...] = ()  # a few of a chat model's
     weights: Weights | None = None
     dev_logits: np.ndarray | None = field(default=None, repr=False)
     test_logits: np.ndarray | None = field(default=None, repr=False)

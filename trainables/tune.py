@@ -10,7 +10,7 @@ import torch
 from ray import tune
 
 from trainables.device import cap_gpu_memory, default_device, is_out_of_memory, prepare_process
-from trainables.errors import first_line
+from trainables.errors import InputError, first_line
 from trainables.ranking import FAILED_MERIT, best_evaluation, merit
 from trainables.shipment import Shipment
 from trainables.trial import Job, Placement, Report
@@ -70,6 +70,10 @@ class Worker(tune.Trainable):
             outcome = self._advance()
         except Diverged as error:
             outcome = {"done": True, "failure": str(error)}
+        except InputError as error:  # such as a model without a head, which the sweep itself does not need
+            if not self._job.is_baseline:
+                raise
+            outcome = {"done": True, "failure": str(error)}
         except (RuntimeError, MemoryError) as error:
             if not is_out_of_memory(error):
                 raise
@@ -86,13 +90,13 @@ class Worker(tune.Trainable):
         }
 
     def _advance(self) -> dict[str, Any]:
+        from trainables.ensemble import start_training
         from trainables.export import packed_weights
-        from trainables.loop import Training
         from trainables.metrics import score
 
         job = self._job
         if self._training is None:
-            self._training = Training(
+            self._training = start_training(
                 self._backbone,
                 job.trial,
                 score,

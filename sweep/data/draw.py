@@ -2,13 +2,13 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from sweep.data.files import Corpus
 from trainables.errors import InputError
-from trainables.rows import NO_ROWS, Rows, Text, membership, rarest_labels, sides
+from trainables.rows import NO_ROWS, Rows, Text, digest, membership, rarest_labels, sides
 
 Shots = Sequence[int] | None  # training rows of each class; None keeps the classes' proportions
 
@@ -22,6 +22,7 @@ class Split:
     dev: Rows
     test: Rows
     refits: bool = False  # whether the winner learns the dev rows too before it is tested
+    unlabelled: tuple[Text, ...] = ()
 
     @property
     def repeated_texts(self) -> set[tuple[str, ...]]:
@@ -42,6 +43,23 @@ def classes_of(rows: Rows, labels: int) -> list[int]:
 def shuffled(rows: int, seed: int) -> list[int]:
     """LM-BFF's shuffle."""
     return np.random.RandomState(seed).permutation(rows).tolist()
+
+
+def fixed_sample(rows: Rows, count: int) -> Rows:
+    """In their order. By a hash of the texts, so that seeds whose rows overlap keep much the same ones."""
+    return rows.take(sorted(sorted(range(len(rows)), key=lambda row: digest(rows.texts[row]))[:count]))
+
+
+def with_unlabelled(split: Split, pool: Rows, count: int) -> Split:
+    """Texts of the pool that share no side with any row of the split. Their labels are never read."""
+    taken = {
+        side
+        for rows in (split.train, split.dev, split.test)
+        for text in rows.texts
+        for side in comparable(text)
+    }
+    spare = pool.take(row for row, text in enumerate(pool.texts) if taken.isdisjoint(comparable(text)))
+    return replace(split, unlabelled=tuple(sorted(dict.fromkeys(spare.texts), key=digest)[:count]))
 
 
 def grouped(classes: Sequence[Hashable], order: Iterable[int]) -> dict[Hashable, list[int]]:

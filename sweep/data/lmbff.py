@@ -55,6 +55,9 @@ class Benchmark:
     def file(self, part: str) -> str:
         return f"{part}{'' if part == 'train' else self.variant}.{'tsv' if self.is_glue else 'csv'}"
 
+    def pool_file(self, data_dir: Path) -> Path:
+        return data_dir / "original" / self.folder / self.file("train")
+
     def splits(
         self, data_dir: Path, labels: Sequence[str], shots: Sequence[int], seeds: Sequence[int]
     ) -> dict[int, Split]:
@@ -77,7 +80,7 @@ class Benchmark:
                 continue
             corpus = {
                 "test": read(test_file(*sorted(ready.glob("*-*")))),
-                "pool": read(original / self.file("train")),
+                "pool": read(self.pool_file(data_dir)),
             }
             # These four pools are complete wherever they come from, so this draw is the published split.
             is_published = not self.is_glue and set(shots) == {SHOTS} and seed in SEEDS
@@ -99,7 +102,7 @@ class Benchmark:
     def _rebuild(self, data_dir: Path) -> None:
         original = data_dir / "original" / self.folder
         try:
-            pool, labels = self._lines(original / self.file("train"))
+            pool, labels = self._lines(self.pool_file(data_dir))
             test, _ = self._lines(original / self.original_test)
         except (OSError, ValueError) as error:
             raise InputError(

@@ -44,11 +44,11 @@ Writer = Callable[[Extended, Path], None]
 
 def write_delimited(content: Extended, stream: IO[str], separator: str = ",") -> None:
     writer = csv.writer(stream, delimiter=separator)
-    writer.writerow(map(_inert, content.header))
-    writer.writerows(map(_inert, row) for row in content.rows())
+    writer.writerow(map(inert, content.header))
+    writer.writerows(map(inert, row) for row in content.rows())
 
 
-def _inert(cell: Any) -> str:
+def inert(cell: Any) -> str:
     """With an apostrophe before anything that a spreadsheet would evaluate."""
     text = flat_text(cell)
     is_formula = text.lstrip().startswith(("=", "+", "-", "@")) and not is_number(text.strip())

@@ -1,0 +1,1 @@
+"""Reports and comparisons, made from finished sweeps' folders alone."""

@@ -1,0 +1,3 @@
+title: F1 against the imbalance ratio
+extends: a_table7
+show: lines

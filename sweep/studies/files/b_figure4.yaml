@@ -1,0 +1,3 @@
+title: Dev curves of the discrete prompt
+extends: b_table2
+show: curves

@@ -1,0 +1,4 @@
+title: The discrete prompt
+show: seeds
+methods: {Discrete: discrete}
+tasks: [wcm]

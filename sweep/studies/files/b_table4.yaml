@@ -1,0 +1,3 @@
+title: The hybrid prompt at eight lengths
+extends: b_table3
+methods: {Hybrid: hybrid}

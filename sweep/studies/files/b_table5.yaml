@@ -1,0 +1,3 @@
+title: Three wordings of the discrete prompt
+extends: b_table6
+show: templates
