@@ -53,8 +53,8 @@ class BaselineRun:
         if not plan.tests:
             return None
         splits = plan.inputs.splits.values()
-        commonest = membership(plan.split.train.labels, classes).sum(0).argmax()
         labels = sum((split.test.labels for split in splits), ())
+        commonest = membership(labels, classes).sum(0).argmax()
         majority = score(labels, np.tile(2 * np.eye(classes)[commonest] - 1, (len(labels), 1)))
         del majority["loss"]
         zero_shot = self._record.test if self._record else None

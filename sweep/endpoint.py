@@ -21,6 +21,8 @@ class Endpoint(Checkpoint):
 
     @classmethod
     def of(cls, url: str, model: str, task: Task) -> "Endpoint":
+        if task.multilabel and any("," in label for label in task.labels):
+            raise InputError("A chat model separates labels by commas, so their names cannot hold one.")
         chat = Chat(
             url, model, task.about, task.labels, task.multilabel, os.environ.get("OPENAI_API_KEY", "")
         )

@@ -27,6 +27,7 @@ class Exporter:
     plan: Plan
     trials: Callable[[], list[Record]]  # of all seeds, so far
     _staged_merit: tuple[float, str] = (-math.inf, "")
+    _outcome: str = ""
 
     def may_keep(self, winner: Record | None) -> bool:
         """Whether a final run should send its weights, which saves training the model again."""
@@ -39,8 +40,7 @@ class Exporter:
         job = self._job()
         if not self._stored(job):
             [record] = yield [job]
-            if record.failed:
-                raise resumable(f"The run that makes the model {record.status}: {record.reason}")
+            self._outcome = f"{record.status}: {record.reason}"
 
     def receive(self, job: Job, report: Report, record: Record) -> None:
         from trainables.calibration import fit_temperature
@@ -79,9 +79,9 @@ class Exporter:
 
     def result(self) -> tuple[Card, Path]:
         """The model's card, and where the model is: in its place already, or staged."""
-        stored = self._stored(self._job())
-        assert stored, "flow() has seen to that"
-        return stored
+        if stored := self._stored(self._job()):
+            return stored
+        raise resumable(f"The run that makes the model {self._outcome}")
 
     def _job(self) -> Job:
         plan, allocation = self.plan, self.plan.allocation

@@ -170,7 +170,9 @@ def make_plan(request: Request, *, dry_run: bool = False, may_lack_data: bool = 
     try:
         checkpoint = checkpoint_of(identity, task, offline=dry_run)
     except InputError:
-        if not dry_run or Path(identity.model).is_absolute():  # a dry run may lack a download, not a folder
+        if (
+            not dry_run or endpoint or Path(identity.model).is_absolute()
+        ):  # a dry run may lack a download, not a folder
             raise
 
     one_search = own and protocol_of(own.labelled, identity.shots) == "one_search"

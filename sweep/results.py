@@ -26,10 +26,13 @@ def save_results(
     model: Path | None,
 ) -> None:
     folder = plan.folder
-    outdated = folder.summary.exists() and storage.load(Summary, folder.summary).records != summary.records
+    before = storage.load(Summary, folder.summary) if folder.summary.exists() else summary
+    outdated = before.records != summary.records
     other_model = folder.model.exists() and model == folder.staged_model
     if outdated or other_model:
         folder.archive_results(model_too=other_model)
+    if (before.export, before.baselines) != (summary.export, summary.baselines):
+        folder.report.unlink(missing_ok=True)
     if model == folder.staged_model:
         folder.staged_model.rename(folder.model)
     shutil.rmtree(folder.staged_model, ignore_errors=True)

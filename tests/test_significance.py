@@ -35,3 +35,9 @@ def test_where_only_rows_vary_it_is_their_standard_error():
         (gaps.mean(), stats.sem(gaps)), rel=0.1
     )
     assert Difference.of([ours] * 5, [ours] * 5, "macro_f1", multilabel=False).p_value() == 1
+
+
+def test_an_average_gains_from_other_tasks_but_not_from_the_same_rows_again():
+    part = Difference.of(*simulated(np.random.default_rng(0), 0.02, 5, 0.01, 500), "accuracy", False)
+    assert Difference.average([[part] * 4]).interval() == pytest.approx(part.interval())
+    assert Difference.average([[part]] * 4).variance == pytest.approx(part.variance / 4)

@@ -71,6 +71,8 @@ def test_options_scale_a_study_down(space):
         ("methods: {A: hybrid, B: hybrid}", [], "the same sweep"),
         ("methods: {A: discrete}", [], "virtual_tokens would have no effect"),
         ("show: lines\nvary: {schedule: [linear, constant]}", [], "Lines need a number"),
+        ("show: lines\nvary: {}\ntasks: [demo 2, demo 3]", [], "differ in their imbalance"),
+        ("show: bars\ntasks: [mrpc, trec]", [], "differ in metric"),
         ("metric: f1", [], "demo has no metric f1"),
         ("", ["--set", "temperature=1"], "no effect on any"),
     ],
@@ -106,15 +108,14 @@ def test_a_table_comes_from_one_fit_and_a_repeat_trains_nothing(studied):
     assert (fits, run("table")) == (1, (folder, 0))
     assert {path.suffix for path in folder.glob("study.*")} == {".html", ".md", ".tex", ".csv", ".log"}
     summaries = [json.loads(path.read_text()) for path in folder.parent.glob("sweeps/*/summary.json")]
-    table = pd.read_csv(folder / "study.csv").query("table == 'Test scores'").set_index("method")["mean"]
-    assert table.to_dict() == pytest.approx(
-        {
-            f"{own['space'].title()}, virtual_tokens={own['seeds'][0]['config']['virtual_tokens']}": own[
-                "test"
-            ]["accuracy"]["mean"]
-            for own in summaries
-        }
+    table = (
+        pd.read_csv(folder / "study.csv")
+        .query("table == 'Test scores'")
+        .set_index(["method", "task"])["mean"]
     )
+    for own in summaries:
+        task = f"demo (2), virtual_tokens={own['seeds'][0]['config']['virtual_tokens']}"
+        assert table[own["space"].title(), task] == pytest.approx(own["test"]["accuracy"]["mean"])
     assert (len(table), list(folder.parent.glob("sweeps/*/model"))) == (4, [])
     client = MlflowClient(summaries[0]["mlflow"]["uri"])
     for summary in summaries:

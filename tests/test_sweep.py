@@ -16,6 +16,7 @@ from workspace import Workspace, counts, invoke, invoke_json, write_tsv
 from sweep.data.tasks import TASKS
 from sweep.hardware import Machine
 from trainables.backbone import Backbone
+from trainables.classifier import Classifier
 from trainables.config import TrialConfig
 from trainables.device import default_device
 from trainables.metrics import score
@@ -89,6 +90,16 @@ def test_the_model_is_the_final_run_of_the_best_dev_seed(space, swept):
     for model in map(Model.load, ("first", space.out)):
         exported = model.predict_proba(space.test_rows.texts)[:, 1]
         assert logit(exported) * model.card.temperature == pytest.approx(logit(tested), abs=1e-4)
+
+
+def test_the_baselines_are_the_commonest_class_and_the_untrained_model(space, swept):
+    backbone, rows = Backbone.load(str(space.model), default_device()), space.test_rows
+    zero_shot = score(
+        rows.labels, Classifier(backbone, tiny.config(), swept["precision"]).predict(rows.texts)
+    )
+    assert swept["baselines"]["zero_shot"] == pytest.approx(zero_shot)
+    assert (swept["baselines"]["majority"]["accuracy"], swept["baselines"]["zero_shot_rows"]) == (0.5, 40)
+    assert "Zero-shot, on 40" in (space.out / "report.html").read_text()
 
 
 def test_mlflow_mirrors_the_sweep(space, swept):

@@ -15,9 +15,10 @@ def score(labels: Sequence[Label], logits: np.ndarray) -> dict[str, float]:
     multilabel = is_multilabel(labels)
     truth = membership(labels, logits.shape[1])
     predicted = decisions(probabilities(logits, multilabel), multilabel)
-    logits = np.nan_to_num(logits)  # an answer that could not be parsed
+    answered, logits = ~np.isnan(logits[:, 0]), np.nan_to_num(logits)  # a chat model's may not parse
     scores: dict[str, Any] = {
         **counted_scores(truth, predicted, np.ones(len(truth)), multilabel),
+        "accuracy": np.mean((truth == predicted).all(1) & answered),
         # From the logits: clipped probabilities would tie all confident models.
         "loss": class_loss(torch.tensor(logits).double(), torch.tensor(truth).double(), multilabel),
     }

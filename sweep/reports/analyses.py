@@ -27,6 +27,8 @@ def require_umap() -> None:
 
 def all_blocks(outcome: Outcome) -> list[Block]:
     require_umap()
+    if not outcome.summary.export:  # a model/ may be left from an earlier result
+        raise InputError(f"{outcome.path} exported no model to look into. Repeat it without --no-model.")
     model = Model.load(outcome.path)
     return [*class_blocks(outcome, model), *word_blocks(model)]
 

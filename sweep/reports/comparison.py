@@ -1,5 +1,6 @@
 """Methods side by side: their scores, and whether their differences are real."""
 
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,7 +15,8 @@ from sweep.reports.significance import FEWEST_SEEDS, Difference
 from sweep.summary import Spread, spreads
 from trainables.errors import InputError, unknown_name
 
-_UNCOUNTED = ("loss", "map")  # resampling works on counts of right and wrong
+_AVERAGE = "average"
+UNCOUNTED = ("loss", "map")  # resampling works on counts of right and wrong
 
 
 @dataclass(frozen=True)
@@ -43,10 +45,10 @@ def entries_of(outcomes: Sequence[Outcome]) -> list[Entry]:
     one_model = len({summary.model for summary in summaries}) == 1
     methods = [s.space if one_model else f"{s.space}, {s.model.rpartition('/')[2]}" for s in summaries]
     settings = [setting_of(summary.task, summary.shots) for summary in summaries]
-    if len(set(zip(methods, settings, strict=True))) < len(outcomes):
-        methods = [outcome.path.name for outcome in outcomes]
-    if len(set(zip(methods, settings, strict=True))) < len(outcomes):
-        methods = [str(outcome.path) for outcome in outcomes]
+    for longer in ([outcome.path.name for outcome in outcomes], [str(outcome.path) for outcome in outcomes]):
+        cells = list(zip(methods, settings, strict=True))
+        uses = Counter(cells)
+        methods = [name if uses[cell] > 1 else cell[0] for cell, name in zip(cells, longer, strict=True)]
     return list(map(Entry, methods, settings, outcomes))
 
 
@@ -119,7 +121,7 @@ def _differences(
             "method": method,
             "task": setting,
             "against": baseline,
-            "seeds": difference.seeds,
+            "seeds": None if setting == _AVERAGE else difference.seeds,
         }
         facts["mean"], verdict = difference.value, ["-", "-", "cannot tell: too few seeds"]
         if difference.can_tell:
@@ -127,15 +129,14 @@ def _differences(
             facts |= {"low": low, "high": high, "p": p}
             word = "not shown" if p >= 0.05 else "better" if difference.value > 0 else "worse"
             verdict = [f"{100 * low:+.1f} to {100 * high:+.1f}", "<0.001" if p < 0.001 else f"{p:.3f}", word]
-        rows.append(
-            [method, baseline, setting, str(difference.seeds), f"{100 * difference.value:+.1f}", *verdict]
-        )
+        seeds = "" if setting == _AVERAGE else str(difference.seeds)  # they differ between tasks
+        rows.append([method, baseline, setting, seeds, f"{100 * difference.value:+.1f}", *verdict])
         data.append(facts)
     note = (
         f"Points, allowing for other seeds and other test rows. Intervals and p-values are corrected for "
         f"{count} comparison{'s' * (count != 1)}. It takes {FEWEST_SEEDS} shared seeds to tell."
         if found
-        else "Nothing is paired: no two of these sweeps saw the same rows."
+        else "Nothing is paired: no method has a task and shots in common with the one that it is set against."
     )
     header = ["method", "against", "task", "seeds", "difference", "95% interval", "p", "verdict"]
     return Table("Paired differences", header, rows, note, words=3, data=data)
@@ -148,11 +149,14 @@ def _pair(
     parts = [_difference(cells[method, s].outcome, cells[baseline, s].outcome, metrics[s]) for s in shared]
     yield from zip(shared, parts, strict=True)
     if len(parts) > 1:
-        yield "average", Difference.average(parts)
+        by_task = defaultdict(list)
+        for setting, part in zip(shared, parts, strict=True):
+            by_task[cells[method, setting].outcome.summary.task].append(part)
+        yield _AVERAGE, Difference.average(list(by_task.values()))
 
 
 def _difference(ours: Outcome, theirs: Outcome, metric: str) -> Difference:
-    if metric in _UNCOUNTED:
+    if metric in UNCOUNTED:
         raise InputError(f"Differences in {metric} cannot be resampled. Pass --metric macro_f1.")
     seeds, both = [seed for seed in ours.tested if seed in theirs.tested], f"{ours.path} and {theirs.path}"
     if not seeds:

@@ -47,11 +47,14 @@ class Difference:
         return cls(float(observed.mean()), count, variance, max(by_seeds, counted_twice) ** 2 / (count - 1))
 
     @classmethod
-    def average(cls, parts: Sequence["Difference"]) -> "Difference":
-        """Over these very tasks, not over all that there might be."""
-        count = len(parts)
-        value, variance, doubt = np.sum([(part.value, part.variance, part.doubt) for part in parts], axis=0)
-        return cls(value / count, max(part.seeds for part in parts), variance / count**2, doubt / count**4)
+    def average(cls, tasks: Sequence[Sequence["Difference"]]) -> "Difference":
+        """Over these very settings. Those of one task share rows, so their errors are taken to add up."""
+        parts = [part for task in tasks for part in task]
+        variances = [sum(np.sqrt(part.variance) / len(parts) for part in task) ** 2 for task in tasks]
+        freedoms = [min(part._freedom for part in task) for task in tasks]
+        doubt = sum(variance**2 / freedom for variance, freedom in zip(variances, freedoms, strict=True))
+        value, seeds = np.mean([part.value for part in parts]), max(part.seeds for part in parts)
+        return cls(float(value), seeds, sum(variances), doubt)
 
     @property
     def can_tell(self) -> bool:

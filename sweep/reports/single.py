@@ -55,7 +55,7 @@ def _scores(summary: Summary) -> Table:
     others = {
         "The exported model": summary.export and summary.export.test,
         zero_shot: summary.baselines and summary.baselines.zero_shot,
-        "Always the commonest training class": summary.baselines and summary.baselines.majority,
+        "Always the commonest class": summary.baselines and summary.baselines.majority,
     }
     for name, scores in others.items():
         if isinstance(scores, dict):

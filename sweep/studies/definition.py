@@ -67,6 +67,8 @@ class Study(BaseModel, extra="forbid"):
         for model, (name, method), point, task in product(models, self.methods.items(), points, self.tasks):
             method = Method(space=method) if isinstance(method, str) else method
             asks, (task, _, shots) = load_space(method.space).asks_endpoint, task.partition(" ")
+            if asks and model != models[0]:
+                continue
             own = _axes(method.set) | {key: (value,) for key, value in point.items()}
             request = replace(
                 options,

@@ -9,7 +9,7 @@ from typing import Any
 from sweep.plan import Plan
 from sweep.reports import figures
 from sweep.reports.blocks import Block, Picture, Table
-from sweep.reports.comparison import Entry, comparison, setting_of
+from sweep.reports.comparison import UNCOUNTED, Entry, comparison, setting_of
 from sweep.reports.outcome import Outcome
 from sweep.studies.definition import Cell, Study
 from trainables.errors import InputError
@@ -28,13 +28,22 @@ class _Done:
 
 def check_drawable(study: Study, cells: Sequence[Cell], plans: Sequence[Plan]) -> None:
     """Before anything trains."""
+    metrics, points = {study.metric or plan.metric for plan in plans}, set()
+    if len(cells) > 1 and metrics & set(UNCOUNTED):
+        raise InputError("Differences in map cannot be resampled. Give the study the metric macro_f1.")
+    if study.show == "bars" and len(metrics) > 1:
+        raise InputError("Bars share one axis, but these tasks differ in metric. Give the study a metric.")
     for cell, plan in zip(cells, plans, strict=True):
         if study.metric and study.metric not in plan.task.metrics:
             raise InputError(f"{plan.task.name} has no metric {study.metric}.")
-        if study.show == "lines" and not isinstance(_x(cell, plan), int | float):
-            raise InputError("Lines need a number in vary, or else tasks with shots, as in 'tc 38,12'.")
         if cell.request.exports and not plan.exports:
             raise InputError(f"{cell.name} has no model to look into.")
+        point = cell.method, cell.request.model, _panel(cell, plan), _x(cell, plan)
+        if study.show == "lines" and (point in points or not isinstance(point[-1], int | float)):
+            raise InputError(
+                "Lines need a number in vary, or else shots that differ in their imbalance, as in 'tc 38,12'."
+            )
+        points.add(point)
 
 
 def templates(cells: Sequence[Cell], plans: Sequence[Plan]) -> list[Block]:
@@ -47,23 +56,29 @@ def templates(cells: Sequence[Cell], plans: Sequence[Plan]) -> list[Block]:
 
 
 def draw(study: Study, cells: Sequence[Cell], plans: Sequence[Plan]) -> list[Block]:
-    by_model: dict[str | None, list[_Done]] = defaultdict(list)
-    for cell, plan in zip(cells, plans, strict=True):
-        entry = Entry(
-            cell.name, setting_of(plan.task.name, plan.identity.shots), Outcome.load(plan.folder.path)
-        )
-        by_model[cell.request.model if len(study.models) > 1 else None].append(_Done(cell, plan, entry))
-    return [
-        block
-        for model, done in by_model.items()
-        for block in _titled(_KINDS[study.show](study, done), model if len(by_model) > 1 else None)
+    done = [
+        _Done(cell, plan, Entry(cell.name, _setting(plan), Outcome.load(plan.folder.path)))
+        for cell, plan in zip(cells, plans, strict=True)
     ]
+    models = list(dict.fromkeys(each.cell.request.model for each in done if not each.plan.identity.endpoint))
+    if len(models) < 2:
+        return _KINDS[study.show](study, done)
+    blocks: list[Block] = []
+    for model in models:  # a chat model stands beside each
+        own = [each for each in done if each.cell.request.model == model or each.plan.identity.endpoint]
+        blocks += _titled(_KINDS[study.show](study, own), model)
+    return blocks
 
 
 def _table(study: Study, done: list[_Done]) -> list[Block]:
-    firsts = {each.cell.method: each.entry.method for each in reversed(done)}
-    against = [firsts[method] for method in study.against if method in firsts]
-    return [*comparison([each.entry for each in done], study.metric, against)]
+    """Methods are compared at each varied value. Of a lone method, the values are."""
+    if len(study.methods) == 1:
+        return [*comparison([each.entry for each in done], study.metric)]
+    entries = [
+        Entry(cell.method, entry.setting + cell.name.removeprefix(cell.method), entry.outcome)
+        for cell, entry in ((each.cell, each.entry) for each in done)
+    ]
+    return [*comparison(entries, study.metric, study.against)]
 
 
 def _seeds(study: Study, done: list[_Done]) -> list[Block]:
@@ -94,7 +109,7 @@ def _bars(study: Study, done: list[_Done]) -> list[Block]:
 def _lines(study: Study, done: list[_Done]) -> list[Block]:
     blocks: list[Block] = []
     x = next(iter(study.vary), "share of the last class in the training rows")
-    panels = _grouped(done, lambda each: each.entry.setting if study.vary else each.plan.task.name)
+    panels = _grouped(done, lambda each: _panel(each.cell, each.plan))
     for name, panel in panels.items():
         metric = panel[0].entry.metric(study.metric)
         scores = {
@@ -105,16 +120,7 @@ def _lines(study: Study, done: list[_Done]) -> list[Block]:
         blocks.append(
             Picture(f"{name}: test {metric} against {x}", figures.lines(scores, x, metric, mark), _BARS)
         )
-    # Methods are compared at each value, not one value with another.
-    entries = [
-        Entry(
-            each.cell.method,
-            each.entry.setting + each.cell.name.removeprefix(each.cell.method),
-            each.entry.outcome,
-        )
-        for each in done
-    ]
-    return [*blocks, *comparison(entries, study.metric, [name for name in study.against if name in scores])]
+    return blocks + _table(study, done)
 
 
 def _curves(study: Study, done: list[_Done]) -> list[Block]:
@@ -157,6 +163,14 @@ def _grouped(done: list[_Done], name_of: Callable[[_Done], str]) -> dict[str, li
     for each in done:
         groups[name_of(each)].append(each)
     return groups
+
+
+def _setting(plan: Plan) -> str:
+    return setting_of(plan.task.name, plan.identity.shots)
+
+
+def _panel(cell: Cell, plan: Plan) -> str:
+    return _setting(plan) if cell.varied else plan.task.name
 
 
 def _x(cell: Cell, plan: Plan) -> Any:

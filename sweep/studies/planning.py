@@ -38,7 +38,9 @@ def plan_cells(cells: Sequence[Cell], home: Path, dry_run: bool) -> list[Plan]:
     plans = []
     for cell in cells:
         request = cell.request
-        ways = repr([sorted(request.settings.items()), request.seeds, request.search, request.exports])
+        ways = repr(
+            [sorted(request.settings.items()), request.seeds, request.search, request.trials, request.exports]
+        )
         try:
             plans.append(
                 make_plan(
