@@ -82,7 +82,7 @@ def test_the_student_is_taught_the_ensembles_softened_labels():
 
 
 def test_unlabelled_texts_are_in_no_split(space):
-    spare = Rows(tuple(f"spare {i}" for i in range(9)), (0,) * 9)
+    spare = Rows(tuple(f"spare {i}" for i in range(10, 50)), (0,) * 40)
     write_tsv(
         space.data / "original/SST-2/train.tsv",
         space.test_rows + tiny.rows(32, 13) + tiny.rows(32, 14) + spare,

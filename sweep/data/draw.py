@@ -59,7 +59,9 @@ def with_unlabelled(split: Split, pool: Rows, count: int) -> Split:
         for side in comparable(text)
     }
     spare = pool.take(row for row, text in enumerate(pool.texts) if taken.isdisjoint(comparable(text)))
-    return replace(split, unlabelled=tuple(sorted(dict.fromkeys(spare.texts), key=digest)[:count]))
+    texts = sorted(dict.fromkeys(spare.texts), key=digest)
+    # A few strays, such as texts dropped for their disputed labels, are no corpus to learn from.
+    return replace(split, unlabelled=tuple(texts[:count])) if len(texts) >= len(split.train) else split
 
 
 def grouped(classes: Sequence[Hashable], order: Iterable[int]) -> dict[Hashable, list[int]]:

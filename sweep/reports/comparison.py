@@ -136,7 +136,7 @@ def _differences(
         f"Points, allowing for other seeds and other test rows. Intervals and p-values are corrected for "
         f"{count} comparison{'s' * (count != 1)}. It takes {FEWEST_SEEDS} shared seeds to tell."
         if found
-        else "Nothing is paired: no method has a task and shots in common with the one that it is set against."
+        else "Nothing is paired: no method shares a task and shots with the one that it is set against."
     )
     header = ["method", "against", "task", "seeds", "difference", "95% interval", "p", "verdict"]
     return Table("Paired differences", header, rows, note, words=3, data=data)
