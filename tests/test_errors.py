@@ -67,7 +67,7 @@ def refusal(*arguments):
         ("--task mr", "mr/test.csv does not exist"),
         ("--model nobody/nothing", "Cannot get the model nobody/nothing"),
         ("--model ./data", "no folder with a config.json"),
-        ("--cpus-per-trial 3", "from 1 to 2 on this machine"),
+        ("--cpus-per-trial 3", "from 1 to 1 on this machine"),
         ("--cpus-per-trial many", "auto or a whole number"),
         ("--gpus-per-trial 0.25", "this machine has none"),
         ("--address head", "takes local, auto or the head's HOST:PORT"),

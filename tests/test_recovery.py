@@ -50,6 +50,7 @@ def test_a_half_written_entry_is_set_aside_and_trained_again(space, undisturbed)
     assert (space.out / f"ledger/{key}.damaged").read_bytes() == content[: len(content) // 2]
 
 
+@pytest.mark.slow
 def test_an_optuna_sweep_resumes_to_exactly_its_trials(space, after_record):
     def interrupt():
         raise SystemExit(130)

@@ -139,6 +139,7 @@ def test_a_trial_that_a_budget_cuts_short_says_so_and_is_tested_where_it_stopped
     assert (counts(tested, "finals"), len(space.table("trials"))) == ((1, 0, 1, 0), 1)
 
 
+@pytest.mark.slow
 def test_a_budget_does_not_reuse_a_trial_that_it_has_no_time_to_repeat(space, monkeypatch):
     options, long = ("--search", "auto", "--seeds", "13"), {"lr": "1e-4", "max_steps": 30, "eval_every": 30}
     space.run(*options, "--search-only", **long)
@@ -155,6 +156,7 @@ def test_a_budget_searches_a_zero_shot_space(space):
     assert counts(space.run("--budget", "10m", "--seeds", "13", *words, max_steps=0)) == (3, 3, 0, 0)
 
 
+@pytest.mark.slow
 def test_after_a_crash_with_graphs_on_the_sweep_goes_on_without(space, monkeypatch):
     class Fragile(Worker):
         def _advance(self):

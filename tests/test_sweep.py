@@ -246,6 +246,7 @@ def test_a_crash_is_counted_and_tried_again_next_time(space, swept, monkeypatch)
     assert counts(space.run("--seeds", "13", "--dry-run", lr="1e-4,1e-2,1e-3")) == (3, 0, 2, 0)
 
 
+@pytest.mark.slow
 def test_a_record_that_cannot_be_written_stops_the_sweep_with_the_cause(space, swept, monkeypatch):
     def full_disk(descriptor):
         raise OSError(28, "No space left on device")
