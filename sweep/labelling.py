@@ -78,7 +78,7 @@ def predict_frame(
     """The same rows as a new DataFrame. One that was given keeps its index and types."""
     import pandas as pd
 
-    hints, silent = _hints(text_column, encoding, sheet), Console(quiet=True)
+    hints, silent = _hints(text_column, encoding, sheet), console(sys.stderr, quiet=True)
     with _extended(_loaded(model, precision), input, hints, Predicted(), silent) as content:
         frame = pd.DataFrame(list(content.rows()), columns=content.header)
     if not isinstance(input, pd.DataFrame):
@@ -142,7 +142,7 @@ def _progress(total: int, console: Console) -> Iterator[Callable[[int], None]]:
         redirect_stderr=False,
     )
     task = bar.add_task("", total=total)
-    has_bar = console.is_terminal or console.is_jupyter
+    has_bar = console.is_terminal
     next_line = 0.0
 
     def show(done: int) -> None:

@@ -44,7 +44,10 @@ class Difference:
         # rows, which resampling those counts too.
         by_seeds, counted_twice = observed.var(ddof=1) / count, shifts.var(0, ddof=1).mean() / count
         variance = shifts.mean(0).var() + max(by_seeds - counted_twice, 0)
-        return cls(float(observed.mean()), count, variance, max(by_seeds, counted_twice) ** 2 / (count - 1))
+        # A few seeds may agree by chance, which would pass for certainty. The cap was set by simulation.
+        most_freedom = max(count - 1, (count - 1) ** 2 / 2)
+        doubt = max(max(by_seeds, counted_twice) ** 2 / (count - 1), variance**2 / most_freedom)
+        return cls(float(observed.mean()), count, variance, doubt)
 
     @classmethod
     def average(cls, tasks: Sequence[Sequence["Difference"]]) -> "Difference":
