@@ -31,7 +31,7 @@ class Sample:
 
 def watched(arguments: list[str], folder: Path) -> tuple[dict[str, Any], float, list[Sample]]:
     started, samples = time.perf_counter(), []
-    command = start("sweep.run", [*arguments, "--out", "out", "--json"], folder)
+    command = start("sweep.run", [*arguments, "--out", "out", "--no-model", "--json"], folder)
     driver = psutil.Process(command.pid)
     while command.poll() is None:
         with suppress(psutil.Error):
