@@ -64,16 +64,22 @@ class _TextLoader(yaml.BaseLoader):
         return mapping
 
 
-def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()) -> Space:
-    """A built-in space, or the file `name` relative to `folder`."""
-    path = _FILES.get(name) or (folder / name).expanduser().resolve()
+def find_file(
+    kind: str, built_in: dict[str, Path], name: str, folder: Path, children: tuple[Path, ...]
+) -> Path:
+    """A built-in file, or `name` relative to `folder`. `children` are the files that extend it."""
+    path = built_in.get(name) or (folder / name).expanduser().resolve()
     if not path.is_file():
         if path.suffix in (".yaml", ".yml"):
-            raise InputError(f"The space file {path} does not exist.")
-        raise unknown_name("space", name, BUILT_IN)
+            raise InputError(f"The {kind} file {path} does not exist.")
+        raise unknown_name(kind, name, [each for each in built_in if not each.startswith("_")])
     if path in children:
-        raise InputError(f"The space file {path} extends itself.")
+        raise InputError(f"The {kind} file {path} extends itself.")
+    return path
 
+
+def load_space(name: str, folder: Path = Path(), children: tuple[Path, ...] = ()) -> Space:
+    path = find_file("space", _FILES, name, folder, children)
     try:
         file = _read(path)
         layers = [

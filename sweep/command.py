@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO, TypeVar
 
 import typer
+from rich import progress as bars
 from rich.console import Console
 from rich.live import Live
 from rich.spinner import Spinner
@@ -109,6 +110,25 @@ def console(stream: TextIO, quiet: bool = False) -> Console:
     """Users' text is never read as markup, and paths and links are never broken across lines."""
     plain: dict[str, Any] = {"markup": False, "emoji": False, "highlight": False, "force_jupyter": False}
     return _Console(file=stream, soft_wrap=True, quiet=quiet, width=None if stream.isatty() else 200, **plain)
+
+
+def progress_bar(text: str, console: Console) -> bars.Progress:
+    """`text` is a format string that is given the `task`."""
+    return bars.Progress(
+        bars.SpinnerColumn(),
+        bars.BarColumn(),
+        bars.TextColumn(text),
+        bars.TimeElapsedColumn(),
+        bars.TextColumn("left"),
+        bars.TimeRemainingColumn(),
+        console=console,
+        transient=True,
+        refresh_per_second=2,
+        speed_estimate_period=3600,
+        redirect_stdout=False,
+        redirect_stderr=False,
+        disable=not console.is_terminal,
+    )
 
 
 @contextmanager

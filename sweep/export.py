@@ -16,6 +16,7 @@ from sweep.pyfunc import start_pyfunc_folder
 from trainables import storage
 from trainables.card import CARD, Card
 from trainables.errors import resumable
+from trainables.metrics import score
 from trainables.rows import NO_ROWS, digest
 from trainables.trial import Job, Report, Trial
 
@@ -44,7 +45,6 @@ class Exporter:
 
     def receive(self, job: Job, report: Report, record: Record) -> None:
         from trainables.calibration import fit_temperature
-        from trainables.metrics import score
 
         assert report.weights
         merit = math.inf if job.is_export else record.merit, job.trial.key

@@ -8,10 +8,9 @@ from contextlib import closing, contextmanager, nullcontext
 from dataclasses import dataclass, replace
 from typing import IO, TYPE_CHECKING, Any
 
-from rich import progress as bars
 from rich.console import Console
 
-from sweep.command import console
+from sweep.command import console, progress_bar
 from sweep.tables import columns
 from sweep.tables.names import Wanted, names_of
 from sweep.tables.opening import Source, file_of, open_table
@@ -127,20 +126,7 @@ def _batches(
 @contextmanager
 def _progress(total: int, console: Console) -> Iterator[Callable[[int], None]]:
     """A bar, or a line now and then where there is no terminal."""
-    bar = bars.Progress(
-        bars.SpinnerColumn(),
-        bars.BarColumn(),
-        bars.TextColumn("{task.completed:,}/{task.total:,} rows"),
-        bars.TimeElapsedColumn(),
-        bars.TextColumn("left"),
-        bars.TimeRemainingColumn(),
-        console=console,
-        transient=True,
-        refresh_per_second=2,
-        speed_estimate_period=3600,
-        redirect_stdout=False,
-        redirect_stderr=False,
-    )
+    bar = progress_bar("{task.completed:,}/{task.total:,} rows", console)
     task = bar.add_task("", total=total)
     has_bar = console.is_terminal
     next_line = 0.0

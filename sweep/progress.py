@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from rich import progress as bars
 from rich.console import Console
 
+from sweep.command import progress_bar
 from sweep.ledger import Record
 from trainables.config import TrialConfig
 from trainables.trial import Job, Report
@@ -21,21 +22,7 @@ class Progress:
         self._finished: set[str] = set()
         self._under_way: dict[object, float] = {}
         self._best: float | None = None
-        self._bar = bars.Progress(
-            bars.SpinnerColumn(),
-            bars.BarColumn(),
-            bars.TextColumn("{task.description}"),
-            bars.TimeElapsedColumn(),
-            bars.TextColumn("left"),
-            bars.TimeRemainingColumn(),
-            console=console,
-            transient=True,
-            refresh_per_second=2,
-            speed_estimate_period=3600,
-            redirect_stdout=False,
-            redirect_stderr=False,
-            disable=not console.is_terminal,
-        )
+        self._bar = progress_bar("{task.description}", console)
         self._task: bars.TaskID | None = None
 
     @contextmanager

@@ -10,7 +10,7 @@ from natsort import natsorted
 from pydantic import BaseModel, ValidationError
 
 from search_spaces.axes import Axes, explain, read_axis
-from search_spaces.space import is_built_in, load_space, read_sections
+from search_spaces.space import find_file, is_built_in, load_space, read_sections
 from sweep.command import integers
 from sweep.reports.blocks import value_text
 from sweep.request import Request
@@ -100,13 +100,7 @@ def load_study(name: str) -> Study:
 
 
 def _sections(name: str, folder: Path, children: tuple[Path, ...]) -> tuple[Path, dict[str, Any]]:
-    path = _FILES.get(name) or (folder / name).expanduser().resolve()
-    if not path.is_file():
-        if path.suffix in (".yaml", ".yml"):
-            raise InputError(f"The study file {path} does not exist.")
-        raise unknown_name("study", name, BUILT_IN)
-    if path in children:
-        raise InputError(f"The study file {path} extends itself.")
+    path = find_file("study", _FILES, name, folder, children)
     try:
         sections = read_sections(path, ["extends", *Study.model_fields])
     except InputError as error:
